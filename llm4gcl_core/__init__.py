@@ -1,0 +1,32 @@
+"""Find out what language models do for graphs of text."""
+
+from importlib import import_module
+from typing import Any
+
+# Imported on first use, so that `llm4gcl --help` does not wait for PyTorch.
+_HOMES = {
+    "InputError": "errors",
+    "RunError": "errors",
+    "TextGraph": "data",
+    "load_graph": "data",
+    "save_graph": "data",
+    "load_llm": "llm",
+    "encode_text": "encoders",
+    "fit_text_encoder": "encoders",
+    "augment": "augmentation",
+    "pretrain": "methods",
+    "evaluate": "evaluation",
+    "embed": "recipes",
+    "classify": "recipes",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
