@@ -1,0 +1,42 @@
+"""Shallow features: TF-IDF."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
+from torch import Tensor
+
+from llm4gcl_core.errors import InputError
+
+MAX_FEATURES = 2048
+# Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+# \w leaves out the vowel marks of Indic scripts, which would cut their words to pieces.
+WORD = re.compile(rf"([{UNSPACED}]+)|((?:(?![{UNSPACED}])[\w\u0900-\u0963\u0966-\u0dff])+)")
+
+
+def words(text: str) -> list[str]:
+    """Words in any script. Where there are no spaces, pairs of characters stand for words."""
+    found = []
+    for run, word in WORD.findall(text.casefold()):
+        if run:
+            found += [run[i : i + 2] for i in range(max(1, len(run) - 1))]
+        elif word not in ENGLISH_STOP_WORDS:
+            found.append(word)
+    return found
+
+
+class TfidfEncoder:
+    """TF-IDF over the most frequent words of the texts that it was fitted on."""
+
+    def __init__(self, texts: Sequence[str], max_features: int = MAX_FEATURES) -> None:
+        if not any(map(words, texts)):
+            raise InputError("No text holds a word (stop words aside). Is the text column right?")
+        self.vectoriser = TfidfVectorizer(
+            analyzer=words, max_features=max_features, sublinear_tf=True, dtype=np.float32
+        ).fit(texts)
+
+    def __call__(self, texts: Sequence[str]) -> Tensor:
+        return torch.from_numpy(self.vectoriser.transform(texts).toarray())

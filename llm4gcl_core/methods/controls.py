@@ -1,0 +1,31 @@
+"""The cheap things that could explain a method's gain. None of them trains."""
+
+import torch
+from torch import Tensor
+
+from llm4gcl_core import runtime
+from llm4gcl_core.data import TextGraph
+from llm4gcl_core.methods.layers import GCN
+from llm4gcl_core.methods.views import Edges, View
+
+
+def features_alone(graph: TextGraph, x: Tensor, seed: int = 0) -> Tensor:
+    return graph.check_rows(x)
+
+
+def smoothed(graph: TextGraph, x: Tensor, seed: int = 0, restart: float = 0.2) -> Tensor:
+    """Ten steps of personalised PageRank, as in APPNP."""
+    adjacency = Edges(graph).adjacency()
+    z = x = graph.check_rows(x).to(runtime.device())
+    for _ in range(10):
+        z = (adjacency @ z).lerp_(x, restart)
+    return z.cpu()
+
+
+@torch.no_grad()
+def untrained(graph: TextGraph, x: Tensor, seed: int = 0) -> Tensor:
+    """BGRL's and GBT's encoder with its initial weights."""
+    view = View.of(graph, x)
+    with runtime.seeded(seed), runtime.mixed_precision():
+        encoder = GCN([view.width, 512, 256], batch_norm=True).to(runtime.device())
+        return encoder(view).float().cpu()

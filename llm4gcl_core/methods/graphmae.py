@@ -1,0 +1,71 @@
+"""GraphMAE: a masked graph autoencoder (Hou et al., 2022)."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from llm4gcl_core.errors import InputError
+from llm4gcl_core.methods.cosine import row_cosines
+from llm4gcl_core.methods.layers import Attend, PReLU, attention, drop_features, dropout, glorot
+from llm4gcl_core.methods.method import Method, Recipe
+from llm4gcl_core.methods.sparse import Pattern
+from llm4gcl_core.methods.views import View
+
+HEADS, MASKED, REPLACED, EXPONENT = 4, 0.5, 0.05, 3
+FEATURE_DROPOUT, ATTENTION_DROPOUT = 0.2, 0.1
+
+
+class GraphMAE(Method):
+    """Hide half the nodes' features, and rebuild them with a GAT encoder and a GAT decoder."""
+
+    defaults = Recipe(hidden=(512, 512), epochs=300, lr=1e-3, weight_decay=2e-4)
+    floats_per_width = 10
+
+    def __init__(self, features: int, recipe: Recipe) -> None:
+        super().__init__(features, recipe)
+        if any(width % HEADS for width in recipe.hidden):
+            raise InputError(f"GraphMAE's widths must be multiples of its {HEADS} heads.")
+        widths = [features, *recipe.hidden]
+        self.token = nn.Parameter(torch.zeros(1, features))
+        self.weights = nn.ParameterList(glorot(*shape) for shape in pairwise(widths))
+        self.attend = nn.ModuleList(Attend(HEADS, w // HEADS, ATTENTION_DROPOUT) for w in widths[1:])
+        self.activations = nn.ModuleList(PReLU() for _ in widths[1:])
+        self.bridge = glorot(widths[-1], widths[-1])
+        self.decoder = nn.Linear(widths[-1], features)
+        self.decoder_score = glorot(features, 2)
+
+    def objective(self, first: View, second: View) -> Tensor:
+        nodes, device = first.edges.num_nodes, self.token.device
+        hidden = torch.randperm(nodes, device=device)[: max(1, int(MASKED * nodes))]
+        swapped = hidden[: int(REPLACED * len(hidden))]
+        # A linear map commutes with picking rows, so nodes are masked after it, at its width.
+        rows = torch.arange(nodes, device=device).index_fill(0, hidden, nodes)
+        rows[swapped] = torch.randint(nodes, swapped.shape, device=device)
+        x = drop_features(first.x, FEATURE_DROPOUT, self.training)
+        mapped = torch.cat([x @ self.weights[0], self.token @ self.weights[0]])
+        code = self._encode(mapped.index_select(0, rows), first.adjacency.pattern)
+        rebuilt = self.decode(code, first.adjacency.pattern, hidden)
+        return (1 - row_cosines(rebuilt, first.dense[hidden])).pow(EXPONENT).mean()
+
+    def decode(self, code: Tensor, pattern: Pattern, hidden: Tensor) -> Tensor:
+        """Re-mask, then one GAT head, for the hidden nodes.
+
+        With one head, attention commutes with the linear maps. So they run after it, on the
+        hidden half of the nodes only.
+        """
+        code = code.index_fill(0, hidden, 0)
+        score = self.bridge @ (self.decoder.weight.T @ self.decoder_score)
+        source, target = (code @ score).split(1, dim=1)
+        weights = attention(pattern, source, target, ATTENTION_DROPOUT if self.training else 0.0)
+        return self.decoder((weights @ code).index_select(0, hidden) @ self.bridge)
+
+    def embed(self, view: View) -> Tensor:
+        return self._encode(view.x @ self.weights[0], view.adjacency.pattern)
+
+    def _encode(self, h: Tensor, pattern: Pattern) -> Tensor:
+        for layer, weight in enumerate(self.weights):
+            if layer:
+                h = dropout(h, FEATURE_DROPOUT, self.training) @ weight
+            h = self.activations[layer](self.attend[layer](h, pattern))
+        return h

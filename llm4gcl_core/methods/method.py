@@ -1,0 +1,53 @@
+"""What a self-supervised method provides: an objective, and the settings it trains with."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch import Tensor, nn
+
+from llm4gcl_core.methods.views import View
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A method's default settings. `pretrain` takes any of them by name."""
+
+    hidden: Sequence[int]
+    epochs: int
+    lr: float
+    weight_decay: float = 1e-5
+    edge_drop: float = 0.0
+    feature_drop: float = 0.0
+
+
+class Method(nn.Module, ABC):
+    defaults: ClassVar[Recipe]
+    floats_per_width: ClassVar[float]  # peak memory per node and hidden unit, as measured
+    encoder: nn.Module
+
+    def __init__(self, features: int, recipe: Recipe) -> None:
+        super().__init__()
+        self.recipe = recipe
+
+    @abstractmethod
+    def objective(self, first: View, second: View) -> Tensor:
+        """One epoch's loss. Without an LLM's view, both are the original graph."""
+
+    def after_step(self, done: float) -> None:
+        """Called after each update, with the share of training that is done."""
+
+    def embed(self, view: View) -> Tensor:
+        return self.encoder(view)
+
+
+class Contrastive(Method):
+    """A method that compares two randomly masked views."""
+
+    @abstractmethod
+    def loss(self, first: View, second: View) -> Tensor: ...
+
+    def objective(self, first: View, second: View) -> Tensor:
+        drops = self.recipe.edge_drop, self.recipe.feature_drop
+        return self.loss(first.masked(*drops), second.masked(*drops))
