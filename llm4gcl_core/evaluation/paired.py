@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from llm4gcl_core.evaluation.scores import NOT_TESTED
-
 DRAWS = 1000
 SUPPORTED, CONTRADICTED = "supported", "contradicted"
 INCONCLUSIVE, UNTESTED = "inconclusive", "not tested"
@@ -37,10 +35,10 @@ class Estimate:
         return SUPPORTED if low > above else CONTRADICTED if high < above else INCONCLUSIVE
 
 
-def estimate(rows: pd.DataFrame) -> Estimate:
-    """The mean accuracy of result rows of one graph, which have `outcomes`, `seed` and `split`."""
-    outcomes = np.stack(rows["outcomes"].tolist())  # [rows, nodes]
-    right, tested = (outcomes == 1).astype(np.float32), (outcomes != NOT_TESTED).astype(np.float32)
+def estimate(rows: pd.DataFrame, column: str = "outcomes") -> Estimate:
+    """The mean accuracy of one graph's result rows, or another per-node score times 100."""
+    outcomes = np.stack(rows[column].tolist()).astype(np.float32)  # [rows, nodes]
+    right, tested = np.nan_to_num(outcomes), np.isfinite(outcomes).astype(np.float32)
     rng, accuracies = np.random.default_rng(0), []
     for _ in range(DRAWS // 50):  # Bayesian weights: never zero, so a tiny test set works too
         weights = rng.standard_exponential((outcomes.shape[1], 50), dtype=np.float32)

@@ -9,8 +9,6 @@ from llm4gcl_core.data import Split, TextGraph
 from llm4gcl_core.data.splits import make_splits
 from llm4gcl_core.evaluation.probe import probe_predictions
 
-NOT_TESTED = -1
-
 
 def evaluate(
     graph: TextGraph, z: Tensor, shots: int | None = None, splits: int = 10
@@ -21,16 +19,18 @@ def evaluate(
     random ones with that many training labels per class (default 20).
     """
     parts = make_splits(graph, shots, splits)
-    predictions = probe_predictions(graph.check_rows(z), graph.labels, parts, len(graph.class_names))
+    predictions = probe_predictions(
+        graph.check_rows(z), graph.labels, parts, len(graph.class_names)
+    )
     return score(graph.labels, parts, predictions).drop(columns="outcomes")
 
 
 def score(labels: Tensor, splits: Split, predictions: Tensor) -> pd.DataFrame:
-    """A row per split. `outcomes` has 1, 0 or NOT_TESTED for each node, for paired comparisons."""
+    """A row per split. `outcomes` has 1 or 0 for each test node and NaN for the rest."""
     rows = []
     for index, (val, test, guess) in enumerate(zip(*splits[1:], predictions, strict=True)):
         right = guess == labels
-        outcomes = np.full(len(labels), NOT_TESTED, dtype=np.int8)
+        outcomes = np.full(len(labels), np.nan, dtype=np.float16)
         outcomes[test.numpy()] = right[test].numpy()
         rows.append(
             {

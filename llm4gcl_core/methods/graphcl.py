@@ -19,7 +19,7 @@ class GraphCL(Contrastive):
     def __init__(self, features: int, recipe: Recipe) -> None:
         super().__init__(features, recipe)
         width = recipe.hidden[-1]
-        self.encoder = GCN([features, *recipe.hidden], batch_norm=False)
+        self.encoder = GCN([features, *recipe.hidden], batch_norm=True)
         self.head = nn.Sequential(
             nn.Linear(width, PROJECTED), nn.ELU(), nn.Linear(PROJECTED, PROJECTED)
         )

@@ -12,14 +12,14 @@ from llm4gcl_core.methods.method import Method, Recipe
 from llm4gcl_core.methods.sparse import Pattern
 from llm4gcl_core.methods.views import View
 
-HEADS, MASKED, REPLACED, EXPONENT = 4, 0.5, 0.05, 3
+HEADS, MASKED, REPLACED, EXPONENT = 4, 0.75, 0.05, 3
 FEATURE_DROPOUT, ATTENTION_DROPOUT = 0.2, 0.1
 
 
 class GraphMAE(Method):
-    """Hide half the nodes' features, and rebuild them with a GAT encoder and a GAT decoder."""
+    """Hide most nodes' features, and rebuild them with a GAT encoder and a GAT decoder."""
 
-    defaults = Recipe(hidden=(512, 512), epochs=300, lr=1e-3, weight_decay=2e-4)
+    defaults = Recipe(hidden=(512, 512), epochs=200, lr=2e-3, weight_decay=1e-4)
     floats_per_width = 10
 
     def __init__(self, features: int, recipe: Recipe) -> None:
@@ -29,7 +29,9 @@ class GraphMAE(Method):
         widths = [features, *recipe.hidden]
         self.token = nn.Parameter(torch.zeros(1, features))
         self.weights = nn.ParameterList(glorot(*shape) for shape in pairwise(widths))
-        self.attend = nn.ModuleList(Attend(HEADS, w // HEADS, ATTENTION_DROPOUT) for w in widths[1:])
+        self.attend = nn.ModuleList(
+            Attend(HEADS, w // HEADS, ATTENTION_DROPOUT) for w in widths[1:]
+        )
         self.activations = nn.ModuleList(PReLU() for _ in widths[1:])
         self.bridge = glorot(widths[-1], widths[-1])
         self.decoder = nn.Linear(widths[-1], features)
@@ -45,14 +47,15 @@ class GraphMAE(Method):
         x = drop_features(first.x, FEATURE_DROPOUT, self.training)
         mapped = torch.cat([x @ self.weights[0], self.token @ self.weights[0]])
         code = self._encode(mapped.index_select(0, rows), first.adjacency.pattern)
-        rebuilt = self.decode(code, first.adjacency.pattern, hidden)
+        # Given the mean for free, the encoder spends no epochs on learning it.
+        rebuilt = self.decode(code, first.adjacency.pattern, hidden) + first.dense.mean(0)
         return (1 - row_cosines(rebuilt, first.dense[hidden])).pow(EXPONENT).mean()
 
     def decode(self, code: Tensor, pattern: Pattern, hidden: Tensor) -> Tensor:
         """Re-mask, then one GAT head, for the hidden nodes.
 
         With one head, attention commutes with the linear maps. So they run after it, on the
-        hidden half of the nodes only.
+        hidden nodes only.
         """
         code = code.index_fill(0, hidden, 0)
         score = self.bridge @ (self.decoder.weight.T @ self.decoder_score)

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-EXACT_UP_TO = 4096  # nodes; in a larger graph each node meets a random group of this size at most
+EXACT_UP_TO = 2048  # nodes; in a larger graph each node meets a random group of this size at most
 
 
 def info_nce(first: Tensor, second: Tensor, tau: float, group: int = EXACT_UP_TO) -> Tensor:

@@ -109,12 +109,11 @@ def attention(pattern: Pattern, source: Tensor, target: Tensor, rate: float = 0.
 
 
 class Attend(nn.Module):
-    """The part of a GAT layer that follows its linear map: [nodes, heads * width], in and out."""
+    """A GAT layer between its linear map and its bias: [nodes, heads * width], in and out."""
 
     def __init__(self, heads: int, width: int, rate: float = 0.0) -> None:
         super().__init__()
         self.score = glorot(heads, width, 2)  # a node as source, and as target
-        self.bias = Bias(heads * width)
         self.rate = rate
 
     def forward(self, h: Tensor, pattern: Pattern) -> Tensor:
@@ -123,4 +122,4 @@ class Attend(nn.Module):
         source, target = (h @ self.score).permute(2, 1, 0).contiguous()  # each [nodes, heads]
         weights = attention(pattern, source, target, self.rate if self.training else 0.0)
         mixed = (weights @ h.view(-1, width)).view(heads, -1, width)
-        return self.bias(mixed.transpose(0, 1).flatten(1))
+        return mixed.transpose(0, 1).flatten(1)

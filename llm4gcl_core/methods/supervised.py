@@ -30,6 +30,7 @@ class SideBySide(nn.Module):
         first = glorot(models, features, self.width).detach()
         self.first = nn.Parameter(first.transpose(0, 1).flatten(1).contiguous())
         self.second = glorot(models, self.width, classes)
+        self.biases = nn.ModuleList([Bias(models * self.width), Bias(models * classes)])
 
     def first_map(self, view: View) -> Tensor:
         return drop_features(view.x, self.rate, self.training) @ self.first
@@ -41,10 +42,6 @@ class SideBySide(nn.Module):
 
 class SupervisedGCN(SideBySide):
     width, rate, lr = 16, 0.5, 0.01
-
-    def __init__(self, models: int, features: int, classes: int) -> None:
-        super().__init__(models, features, classes)
-        self.biases = nn.ModuleList([Bias(models * self.width), Bias(models * classes)])
 
     def forward(self, view: View) -> Tensor:
         h = self.biases[0](view.adjacency @ self.first_map(view)).relu()
@@ -61,8 +58,8 @@ class SupervisedGAT(SideBySide):
         )
 
     def forward(self, view: View) -> Tensor:
-        h = F.elu(self.attend[0](self.first_map(view), view.adjacency.pattern))
-        return self.attend[1](self.second_map(h), view.adjacency.pattern)
+        h = F.elu(self.biases[0](self.attend[0](self.first_map(view), view.adjacency.pattern)))
+        return self.biases[1](self.attend[1](self.second_map(h), view.adjacency.pattern))
 
 
 SUPERVISED: dict[str, type[SideBySide]] = {"gcn": SupervisedGCN, "gat": SupervisedGAT}
@@ -86,13 +83,21 @@ def supervised_predictions(
 
 
 def _fit(
-    model: SideBySide, view: View, labels: Tensor, train: Tensor, val: Tensor, epochs: int, name: str
+    model: SideBySide,
+    view: View,
+    labels: Tensor,
+    train: Tensor,
+    val: Tensor,
+    epochs: int,
+    name: str,
 ) -> Tensor:
     def logits() -> Tensor:
         with runtime.mixed_precision():
             return model(view).float().view(len(labels), len(train), -1).transpose(0, 1)
 
-    optimiser = torch.optim.Adam(model.parameters(), model.lr, weight_decay=WEIGHT_DECAY, fused=True)
+    optimiser = torch.optim.Adam(
+        model.parameters(), model.lr, weight_decay=WEIGHT_DECAY, fused=True
+    )
     own = torch.arange(len(train), device=labels.device)[:, None]
     best = labels.new_full((len(train),), -1)
     predictions = labels.new_zeros(len(train), len(labels))

@@ -75,7 +75,11 @@ def pretrain_views(
     if not masking:
         recipe = replace(recipe, edge_drop=0.0, feature_drop=0.0)
     x = graph.check_rows(x)
-    require_room(graph, x.shape[1], method, recipe)
+    runtime.require_memory(
+        estimated_bytes(graph, x.shape[1], method, recipe),
+        f"{method} on {graph.num_nodes:,} nodes with widths {tuple(recipe.hidden)}",
+        "Use smaller widths, such as hidden=(128, 128), or fewer features.",
+    )
     views = [View.of(graph, x)]
     if second_view is not None:
         views.append(View.of(*second_view))
@@ -109,15 +113,19 @@ def make_recipe(method: str, **settings: Any) -> Recipe:
     return recipe
 
 
+def learning_rate(recipe: Recipe, epoch: int) -> float:
+    """A linear warm-up over a tenth of the epochs, then a cosine decay."""
+    warm_up = (epoch + 1) / max(1, recipe.epochs // 10)
+    return recipe.lr * min(warm_up, (1 + math.cos(math.pi * epoch / recipe.epochs)) / 2)
+
+
 def train(model: Method, first: View, second: View) -> Iterator[float]:
     """Run the epochs, and yield each one's loss."""
     recipe = model.recipe
     weights = [weight for weight in model.parameters() if weight.requires_grad]
-    optimiser = torch.optim.AdamW(weights, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
-    warm_up = max(1, recipe.epochs // 10)
+    optimiser = torch.optim.Adam(weights, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
     for epoch in range(recipe.epochs):
-        decay = (1 + math.cos(math.pi * epoch / recipe.epochs)) / 2
-        optimiser.param_groups[0]["lr"] = recipe.lr * min((epoch + 1) / warm_up, decay)
+        optimiser.param_groups[0]["lr"] = learning_rate(recipe, epoch)
         with runtime.mixed_precision():
             loss = model.objective(first, second)
         if not loss.isfinite():
@@ -132,14 +140,10 @@ def train(model: Method, first: View, second: View) -> Iterator[float]:
         yield loss.item()
 
 
-def require_room(graph: TextGraph, features: int, method: str, recipe: Recipe) -> None:
+def estimated_bytes(graph: TextGraph, features: int, method: str, recipe: Recipe) -> float:
     activations = METHODS[method].floats_per_width * sum(recipe.hidden)
     per_node = 8 * features + runtime.precision().itemsize * (activations + 2 * features)
-    runtime.require_memory(
-        graph.num_nodes * per_node + 250 * graph.num_edges,
-        f"{method} on {graph.num_nodes:,} nodes with widths {tuple(recipe.hidden)}",
-        "Use smaller widths, such as hidden=(128, 128), or fewer features.",
-    )
+    return 1e9 + graph.num_nodes * per_node + 250 * graph.num_edges
 
 
 def _require_spread(z: Tensor, method: str) -> None:

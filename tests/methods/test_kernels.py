@@ -1,0 +1,135 @@
+"""Each fast piece against a plain reference: values and gradients."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch_geometric.nn import APPNP, GATConv, GCNConv
+
+from llm4gcl_core.methods import layers
+from llm4gcl_core.methods.controls import smoothed
+from llm4gcl_core.methods.cosine import row_cosines
+from llm4gcl_core.methods.gbt import barlow_twins
+from llm4gcl_core.methods.graphmae import GraphMAE
+from llm4gcl_core.methods.info_nce import info_nce
+from llm4gcl_core.methods.sparse import Sparse
+from llm4gcl_core.methods.views import Edges, View
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def random(*shape):
+    return torch.randn(*shape, requires_grad=True)
+
+
+def assert_same(ours, reference, inputs):
+    torch.testing.assert_close(ours, reference, atol=1e-4, rtol=1e-4)
+    direction = torch.randn_like(ours)
+    gradients = (
+        torch.autograd.grad(out, inputs, direction, retain_graph=True) for out in (ours, reference)
+    )
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
+
+
+def test_sparse_product():
+    pattern = Sparse.from_dense((torch.rand(7, 5) < 0.4).float()).pattern
+    values, x = random(len(pattern.rows)), random(5, 3)
+    dense = torch.zeros(7, 5).index_put((pattern.rows, pattern.columns), values)
+    assert_same(Sparse(pattern, values) @ x, dense @ x, (values, x))
+
+
+@pytest.mark.parametrize(("features", "density"), [(8, 1.0), (100, 1.0), (100, 0.02)])
+def test_masked_convolution_is_gcnconv_on_the_masked_graph(graph, features, density):
+    view = View.of(graph, torch.randn(90, features) * (torch.rand(90, features) < density))
+    assert isinstance(view.x, Sparse) == (density < 1)
+    keep, columns = view.edges.draw(0.5), torch.rand(features, 1) > 0.3
+    view = replace(view, adjacency=view.edges.adjacency(keep), kept_features=columns)
+    conv = GCNConv(features, 16, bias=False)
+    reference = conv(view.dense * columns.T, graph.with_edges(graph.pairs[:, keep]).edge_index)
+    assert_same(view.convolve(conv.lin.weight.T), reference, conv.lin.weight)
+
+
+@pytest.mark.parametrize("heads", [1, 4])
+def test_attention_is_gatconv(graph, heads):
+    x, conv, ours = random(90, 6), GATConv(6, 5, heads), layers.Attend(heads, 5)
+    ours.score.data = torch.stack([conv.att_src[0], conv.att_dst[0]], dim=2).detach()
+    result, reference = (
+        ours(conv.lin(x), Edges(graph).adjacency().pattern),
+        conv(x, graph.edge_index),
+    )
+    assert_same(result, reference, (x, conv.lin.weight))
+    (score,) = torch.autograd.grad(result.square().sum(), ours.score)
+    (source,) = torch.autograd.grad(reference.square().sum(), conv.att_src)
+    torch.testing.assert_close(score[..., 0], source[0], atol=1e-3, rtol=1e-3)
+
+
+def test_graphmaes_reordered_decoder_is_a_gatconv(graph):
+    model = GraphMAE(6, replace(GraphMAE.defaults, hidden=(8,))).eval()
+    code, hidden, conv = random(90, 8), torch.arange(0, 90, 2), GATConv(8, 6)
+    conv.lin.weight.data, conv.bias.data = model.decoder.weight.data, model.decoder.bias.data
+    conv.att_src.data, conv.att_dst.data = model.decoder_score.data.T.reshape(2, 1, 1, 6)
+    reference = conv((code @ model.bridge).index_fill(0, hidden, 0), graph.edge_index)[hidden]
+    assert_same(
+        model.decode(code, Edges(graph).adjacency().pattern, hidden),
+        reference,
+        (code, model.bridge),
+    )
+
+
+def test_smoothing_is_appnp(graph):
+    x = torch.randn(90, 4)
+    torch.testing.assert_close(smoothed(graph, x), APPNP(10, 0.2)(x, graph.edge_index))
+
+
+def dense_info_nce(first, second, tau):
+    z = F.normalize(torch.cat([first, second]))
+    logits = (z @ z.T / tau).masked_fill(torch.eye(len(z), dtype=torch.bool), -torch.inf)
+    return F.cross_entropy(logits, torch.arange(len(z)).roll(len(first)))
+
+
+@pytest.mark.parametrize("nodes", [1, 5, 900])
+def test_info_nce(nodes):
+    first, second = random(nodes, 8), random(nodes, 8)
+    assert_same(
+        nodes * info_nce(first, second, 0.4),
+        nodes * dense_info_nce(first, second, 0.4),
+        (first, second),
+    )
+
+
+def test_info_nce_in_groups_is_the_mean_of_the_groups_losses():
+    first, second = random(12, 8), random(12, 8)
+    with torch.random.fork_rng():
+        groups = torch.randperm(12).split(4)
+    reference = sum(dense_info_nce(first[g], second[g], 0.5) for g in groups) / 3
+    assert_same(info_nce(first, second, 0.5, group=5), reference, (first, second))
+
+
+def test_barlow_twins():
+    first, second = random(50, 6), random(50, 6)
+    correlation = torch.corrcoef(torch.cat([first, second], dim=1).T)[:6, 6:]
+    weights = torch.full((6, 6), 1 / 6).fill_diagonal_(1)
+    reference = (weights * (correlation - torch.eye(6)) ** 2).sum()
+    assert_same(barlow_twins(first, second), reference, (first, second))
+
+
+def test_row_cosines():
+    prediction, target = random(9, 4), torch.randn(9, 4).index_fill(0, torch.tensor(2), 0)
+    assert_same(
+        row_cosines(prediction, target), F.cosine_similarity(prediction, target), prediction
+    )
+
+
+def test_prelu():
+    x, ours = random(9, 4), layers.PReLU()
+    assert_same(ours(x), F.prelu(x, ours.weight), (x, ours.weight))
+
+
+def test_dropout_drops_its_rate_and_keeps_the_mean():
+    dropped = layers.dropout(torch.ones(301, 333), 0.6)
+    assert (dropped == 0).float().mean() == pytest.approx(0.6, abs=0.01)
+    assert dropped.mean() == pytest.approx(1, abs=0.02)
