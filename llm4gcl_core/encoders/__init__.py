@@ -1,0 +1,5 @@
+"""LLM-as-TextEncoder: from texts to features."""
+
+from llm4gcl_core.encoders.fit import encode_text, fit_text_encoder
+
+__all__ = ["encode_text", "fit_text_encoder"]

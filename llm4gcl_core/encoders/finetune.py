@@ -1,0 +1,116 @@
+"""The one loop that fine-tunes a text encoder, whatever the objective."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, count, islice
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from llm4gcl_core import runtime
+from llm4gcl_core.data import TextGraph
+from llm4gcl_core.encoders.transformer import TransformerEncoder
+from llm4gcl_core.errors import RunError, require_counts
+from llm4gcl_core.progress import progress
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Fine-tuning settings. `fit_text_encoder` takes any of them by name."""
+
+    epochs: int = 3
+    max_steps: int = 300  # a large graph stops here, before its epochs are done
+    batch_size: int = 64
+    train_tokens: int = 64  # training reads the start of each text; embedding reads it all
+    lr: float | None = None  # default: the objective's
+    lora_rank: int | None = None  # train low-rank adapters instead of the weights
+
+    def __post_init__(self) -> None:
+        require_counts(**{name: value for name, value in vars(self).items() if name != "lr"})
+
+
+class Objective(nn.Module, ABC):
+    """A loss on batches of nodes. Its own parameters are a head, dropped after training."""
+
+    lr: ClassVar[float]
+    head_lr = 1e-3
+    nodes: np.ndarray  # those that it trains on
+
+    def __init__(self, encoder: TransformerEncoder, graph: TextGraph, tuning: Tuning) -> None:
+        super().__init__()
+        self.encoder, self.graph, self.tuning = encoder, graph, tuning
+
+    def epoch(self, rng: np.random.Generator) -> list[np.ndarray]:
+        batches = -(-len(self.nodes) // self.tuning.batch_size)
+        return np.array_split(rng.permutation(self.nodes), batches)
+
+    def embed(self, nodes: np.ndarray) -> Tensor:
+        texts = [self.graph.texts[node] for node in nodes]
+        return self.encoder.embed_tokens(self.encoder.tokenize(texts, self.tuning.train_tokens))
+
+    @abstractmethod
+    def loss(self, nodes: np.ndarray, done: float) -> Tensor:
+        """`done` is the share of the steps that lies behind."""
+
+    def measure(self) -> dict[str, float]:
+        """Figures to report from before and after training."""
+        return {}
+
+
+def finetune(objective: Objective, seed: int) -> None:
+    """Train the objective's encoder in place."""
+    encoder, tuning = objective.encoder, objective.tuning
+    objective.to(runtime.device())
+    rng = np.random.default_rng(seed)
+    first = objective.epoch(rng)
+    steps = min(tuning.max_steps, tuning.epochs * len(first))
+    batches = chain(first, chain.from_iterable(objective.epoch(rng) for _ in count()))
+
+    report = {f"{name}_before": value for name, value in objective.measure().items()}
+    adapted = _with_lora(encoder.body, tuning.lora_rank) if tuning.lora_rank else None
+    for _ in progress(train(objective, batches, steps), type(objective).__name__, steps):
+        pass
+    if adapted is not None:
+        adapted.merge_and_unload()
+    encoder.model.zero_grad()
+    report |= {f"{name}_after": value for name, value in objective.measure().items()}
+    encoder.report = {"steps": steps, **report}
+
+
+def train(objective: Objective, batches: Iterator[np.ndarray], steps: int) -> Iterator[float]:
+    """Run the steps, and yield each one's loss.
+
+    The model stays in eval mode: dropout is slow on a CPU, and these runs are
+    too short to need it. The word vectors stay frozen, so words outside the graph keep their place.
+    """
+    model, tuning = objective.encoder.model, objective.tuning
+    objective.encoder.body.get_input_embeddings().requires_grad_(False)
+    body = [weight for weight in model.parameters() if weight.requires_grad]
+    head = [weight for weight in objective.parameters() if weight.requires_grad]
+    lr = tuning.lr or objective.lr * (10 if tuning.lora_rank else 1)
+    groups = [{"params": body, "lr": lr}, {"params": head, "lr": objective.head_lr}]
+    optimiser = torch.optim.AdamW(groups, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: min((step + 1) / max(1, steps // 10), 2 * (1 - step / steps), 1)
+    )
+    for step, nodes in enumerate(islice(batches, steps)):
+        with runtime.mixed_precision():
+            loss = objective.loss(nodes, step / steps)
+        if not loss.isfinite():
+            raise RunError(f"The loss is {loss.item()} at step {step + 1}. Try a lower lr.")
+        optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(body, 1.0)
+        optimiser.step()
+        schedule.step()
+        yield loss.item()
+
+
+def _with_lora(body: nn.Module, rank: int) -> Any:
+    from peft import LoraConfig, get_peft_model
+
+    config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear")
+    return get_peft_model(body, config).eval()

@@ -1,0 +1,53 @@
+"""GIANT's label space: PIFA features, and a balanced tree of clusters over them."""
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_union
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
+
+from llm4gcl_core.data import TextGraph
+
+WIDTH, FIT_TEXTS, MAX_CHARACTERS = 128, 10_000, 5000
+
+
+def pifa(graph: TextGraph, rng: np.random.Generator) -> np.ndarray:
+    """Row-normalised A^T TF-IDF: each node is described by the texts that link to it.
+
+    TF-IDF (word 1-2-grams, character 3-grams) is first projected on its main directions. The
+    full product would be dense around hubs.
+    """
+    texts = [text[:MAX_CHARACTERS] for text in graph.texts]
+    shared = {"sublinear_tf": True, "dtype": np.float32, "max_features": 30_000}
+    tfidf = make_union(
+        TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+", **shared),
+        TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3), **shared),
+    )
+    sample = tfidf.fit_transform([texts[i] for i in rng.permutation(len(texts))[:FIT_TEXTS]])
+    directions = randomized_svd(sample, min(WIDTH, *sample.shape), n_iter=2, random_state=0)[2].T
+    chunks = range(0, len(texts), FIT_TEXTS)
+    reduced = np.vstack([tfidf.transform(texts[i : i + FIT_TEXTS]) @ directions for i in chunks])
+    return normalize(graph.adjacency() @ reduced)
+
+
+def balanced_tree(points: np.ndarray, depth: int, rng: np.random.Generator) -> np.ndarray:
+    """Each point's leaf, after `depth` rounds of halving by spherical 2-means.
+
+    The leaf's bits are its path: `leaf >> n` is the cluster `n` levels up.
+    """
+    clusters = [np.arange(len(points))]
+    for _ in range(depth):
+        clusters = [members[half] for members in clusters for half in _halve(points[members], rng)]
+    leaves = np.empty(len(points), dtype=np.int64)
+    for leaf, members in enumerate(clusters):
+        leaves[members] = leaf
+    return leaves
+
+
+def _halve(points: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    halves = np.array_split(rng.permutation(len(points)), 2)
+    for _ in range(10):
+        first, second = (points[half].sum(0) for half in halves)
+        direction = first / (np.linalg.norm(first) or 1) - second / (np.linalg.norm(second) or 1)
+        halves = np.array_split(np.argsort(-points @ direction, kind="stable"), 2)
+    return halves
