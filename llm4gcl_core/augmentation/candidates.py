@@ -1,0 +1,74 @@
+"""Which neighbours a prompt shows, and which edges GSA may drop or add."""
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+import torch.nn.functional as F
+from sklearn.cluster import MiniBatchKMeans
+from torch import Tensor
+
+from llm4gcl_core.data import TextGraph
+
+EXACT_UP_TO = 20_000  # nodes; a larger graph searches only the clusters nearest to each node
+CLUSTER_SIZE, SEARCHED, BLOCK = 500, 8000, 1024
+
+
+def sampled_neighbours(graph: TextGraph, count: int) -> list[list[int]]:
+    """Up to `count` for each node.
+
+    Each node has a fixed seed of its own, so that neither a trial's seed nor an edit elsewhere
+    in the graph changes its prompt and pays for a new answer.
+    """
+    rows = graph.edge_index[1].split(graph.degrees.tolist())
+    return [
+        row.tolist()
+        if len(row) <= count
+        else sorted(np.random.default_rng(node).choice(row.numpy(), count, replace=False).tolist())
+        for node, row in enumerate(rows)
+    ]
+
+
+def least_similar_neighbours(graph: TextGraph, x: Tensor, count: int) -> list[list[int]]:
+    x = F.normalize(x, dim=1)
+    rows = graph.edge_index[1].split(graph.degrees.tolist())
+    return [
+        row[_rounded(x[row] @ x[node]).argsort(stable=True)[:count]].tolist()
+        for node, row in enumerate(rows)
+    ]
+
+
+def most_similar_strangers(
+    graph: TextGraph, x: Tensor, count: int, exact_up_to: int = EXACT_UP_TO
+) -> list[list[int]]:
+    """For each node, up to `count` similar nodes that are not its neighbours."""
+    x = F.normalize(x, dim=1)
+    known = graph.adjacency() + sp.eye_array(graph.num_nodes, format="csr")
+    everyone = torch.arange(graph.num_nodes)
+    searches = [(everyone, everyone)] if graph.num_nodes <= exact_up_to else _local_searches(x)
+    found: list[list[int]] = [[] for _ in range(graph.num_nodes)]
+    for nodes, pool in searches:
+        targets = x[pool].T
+        for block in nodes.split(BLOCK):
+            similarity = _rounded(x[block] @ targets)
+            similarity[known[block.numpy()][:, pool.numpy()].nonzero()] = 0
+            best, places = similarity.topk(min(count, len(pool)))
+            for node, scores, row in zip(block.tolist(), best, pool[places], strict=True):
+                found[node] = row[scores > 0].tolist()
+    return found
+
+
+def _rounded(similarity: Tensor) -> Tensor:
+    """Rounding noise differs between machines, and must not reorder a paid prompt's candidates."""
+    return similarity.round_(decimals=4)
+
+
+def _local_searches(x: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Each cluster's nodes, with the nodes closest to that cluster's centre."""
+    clusters = MiniBatchKMeans(max(2, len(x) // CLUSTER_SIZE), random_state=0, max_iter=3)
+    centres = F.normalize(torch.tensor(clusters.fit(x.numpy()).cluster_centers_), dim=1)
+    closeness = centres @ x.T  # [clusters, nodes]
+    home = closeness.argmax(0)
+    return [
+        ((home == cluster).nonzero()[:, 0], row.topk(min(SEARCHED, len(x))).indices.sort().values)
+        for cluster, row in enumerate(closeness)
+    ]

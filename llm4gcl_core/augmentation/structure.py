@@ -1,0 +1,92 @@
+"""GSA: the model judges candidate edges, and the graph is edited."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+
+from llm4gcl_core.augmentation.answers import consult, read_shares, read_verdicts
+from llm4gcl_core.augmentation.candidates import least_similar_neighbours, most_similar_strangers
+from llm4gcl_core.augmentation.templates import Prompter
+from llm4gcl_core.data import TextGraph
+from llm4gcl_core.encoders import encode_text
+
+Pair = tuple[int, int]
+TOKENS_PER_VERDICT = 8
+
+
+class StructureJob:
+    def __init__(self, prompter: Prompter, candidates: int = 20) -> None:
+        self.prompter, graph = prompter, prompter.graph
+        x = encode_text(graph, "shallow")
+        near = least_similar_neighbours(graph, x, candidates)
+        far = most_similar_strangers(graph, x, candidates)
+        # In node order, so that a candidate's place does not tell whether it is linked now.
+        asked = [(node, sorted(near[node] + far[node])) for node in range(graph.num_nodes)]
+        if prompter.llm.scores_choices:
+            pairs = sorted({_pair(node, other) for node, others in asked for other in others})
+            self.asked = [(node, [other]) for node, other in pairs]
+            self.requests = [
+                prompter.request("gsa_pair", *question, choices=("yes", "no"))
+                for question in self.asked
+            ]
+        else:
+            self.asked = [(node, others) for node, others in asked if others]
+            self.requests = [
+                prompter.request("gsa", node, others, TOKENS_PER_VERDICT * len(others) + 32)
+                for node, others in self.asked
+            ]
+
+    def _read(self, position: int, text: str) -> list[bool] | None:
+        if self.requests[position].choices:
+            return [bool(read_shares(text)[0] > 0.5)]
+        return read_verdicts(text, len(self.asked[position][1]))
+
+    def run(self) -> tuple[TextGraph, dict]:
+        """The edited graph, and what it took."""
+        replies = consult(self.prompter.llm, self.requests, self._read)
+        votes = (
+            (_pair(node, other), None if verdicts is None else verdicts[place])
+            for (node, others), verdicts in zip(self.asked, replies.values, strict=True)
+            for place, other in enumerate(others)
+        )
+        return apply_votes(self.prompter.graph, votes), replies.usage
+
+
+def _pair(first: int, second: int) -> Pair:
+    return (first, second) if first < second else (second, first)
+
+
+def _edge_set(graph: TextGraph) -> set[Pair]:
+    return set(zip(*graph.pairs.tolist(), strict=True))
+
+
+def apply_votes(graph: TextGraph, votes: Iterable[tuple[Pair, bool | None]]) -> TextGraph:
+    """A pair changes only if every end that was asked about it votes for the change.
+
+    An unreadable answer (None) is a vote to leave it.
+    """
+    edges = _edge_set(graph)
+    wanted: set[Pair] = set()
+    vetoed: set[Pair] = set()
+    for pair, linked in votes:
+        (vetoed if linked is None or linked == (pair in edges) else wanted).add(pair)
+    return graph.with_edges(np.array(list(edges ^ (wanted - vetoed))).T)
+
+
+def count_edits(graph: TextGraph, edited: TextGraph) -> tuple[int, int]:
+    """How many edges were dropped, and how many added."""
+    before, after = _edge_set(graph), _edge_set(edited)
+    return len(before - after), len(after - before)
+
+
+def random_edits(graph: TextGraph, dropped: int, added: int, seed: int) -> TextGraph:
+    """The control for GSA: as many edits, at random."""
+    rng, edges = np.random.default_rng(seed), _edge_set(graph)
+    added = min(added, graph.num_nodes * (graph.num_nodes - 1) // 2 - len(edges))
+    new: set[Pair] = set()
+    while len(new) < added:
+        drawn = rng.integers(graph.num_nodes, size=(added - len(new), 2)).tolist()
+        new |= {_pair(*pair) for pair in drawn if pair[0] != pair[1]} - edges
+    kept = graph.pairs[:, rng.permutation(graph.num_edges)[dropped:]]
+    return graph.with_edges(torch.cat([kept, torch.tensor(list(new)).long().view(-1, 2).T], dim=1))

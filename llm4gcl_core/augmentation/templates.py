@@ -1,0 +1,122 @@
+"""Prompt templates, and fitting texts into them."""
+
+import json
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from llm4gcl_core.data import TextGraph
+from llm4gcl_core.data.reading import opened, text_lines
+from llm4gcl_core.errors import InputError, require_known
+from llm4gcl_core.llm import LLM, Request
+
+BUILT_IN = Path(__file__).parent / "prompts"
+FIELD = re.compile(r"\{(\w+)\}")
+GRAPH_FIELDS = {"node_kind", "edge_meaning", "classes"}
+MIN_TEXT_TOKENS = 8
+
+
+def quoted(text: str) -> str:
+    """One line in quotes: nothing in a node's text can then pass for part of the template."""
+    return json.dumps(" ".join(text.split()), ensure_ascii=False)
+
+
+def load_templates(folder: str | Path | None) -> dict[str, str]:
+    """The built-in templates, each replaced by the folder's file of the same name."""
+    templates = {path.stem: _read(path) for path in BUILT_IN.glob("*.txt")}
+    if folder is None:
+        return templates
+    own = sorted(Path(folder).expanduser().glob("*.txt"))
+    if not own:
+        raise InputError(f"{folder} has no templates. They are named like {BUILT_IN / 'idr.txt'}.")
+    for path in own:
+        require_known("template", path.stem, templates)
+        needed = set(FIELD.findall(templates[path.stem])) - GRAPH_FIELDS
+        templates[path.stem] = _read(path)
+        used = set(FIELD.findall(templates[path.stem]))
+        for field in used:
+            require_known(f"field in {path}:", field, needed | GRAPH_FIELDS)
+        if needed - used:
+            raise InputError(f"{path} must contain {{{min(needed - used)}}}.")
+    return templates
+
+
+def _read(path: Path) -> str:
+    with opened(path) as file:
+        return "\n".join("".join(text_lines(file, None)).strip().splitlines())
+
+
+class Prompter:
+    """Writes one graph's requests for one model. It reads class names, and never labels."""
+
+    def __init__(
+        self,
+        graph: TextGraph,
+        llm: LLM,
+        folder: str | Path | None = None,
+        classes: Sequence[str] | None = None,
+    ) -> None:
+        self.graph, self.llm, self.templates = graph, llm, load_templates(folder)
+        self.classes = tuple(graph.class_names if classes is None else classes)
+        self._fields = {
+            "node_kind": graph.node_kind,
+            "edge_meaning": graph.edge_meaning,
+            "classes": "\n".join(f"- {' '.join(name.split())}" for name in self.classes),
+        }
+        self._sized = lru_cache(maxsize=2**16)(self._measure)
+
+    def _measure(self, node: int) -> tuple[str, int]:
+        text = self.llm.cut(self.graph.texts[node], self.llm.context)
+        return text, self.llm.count_tokens(quoted(text))
+
+    def request(
+        self,
+        kind: str,
+        node: int,
+        others: Sequence[int] = (),
+        max_tokens: int = 0,
+        choices: Sequence[str] = (),
+        category: str = "",
+    ) -> Request:
+        """Fill a template. If it is too long, the longest texts are cut, and nothing else."""
+        texts, sizes = zip(*map(self._sized, [node, *others]), strict=True)
+        room, share = self.llm.room(max_tokens), max(sizes)
+        prompt = self._fill(kind, texts, category)
+        while (excess := self.llm.count_tokens(prompt) - room) > 0:
+            share = _fair_share(sizes, sum(min(size, share) for size in sizes) - excess)
+            if share < MIN_TEXT_TOKENS:
+                raise InputError(
+                    f"The {kind} prompt does not fit the {self.llm.context} tokens of "
+                    f"{self.llm.name!r}. Use fewer neighbours or classes, or a larger context."
+                )
+            cut = [
+                t if n <= share else self.llm.cut(t, share)
+                for t, n in zip(texts, sizes, strict=True)
+            ]
+            prompt = self._fill(kind, cut, category)
+        return Request(
+            prompt, max_tokens, tuple(choices), kind, self.graph.ids[node], self.graph.origin
+        )
+
+    def _fill(self, kind: str, texts: Sequence[str], category: str) -> str:
+        text, *others = map(quoted, texts)
+        fields = self._fields | {
+            "text": text,
+            "other": "".join(others[:1]),
+            "neighbours": "\n".join(f"- {other}" for other in others) or "(none)",
+            "candidates": "\n".join(f"C{i}: {other}" for i, other in enumerate(others, 1)),
+            "category": quoted(category),
+        }
+        # One pass, so braces inside a value are never read as a field.
+        return FIELD.sub(lambda match: fields[match[1]], self.templates[kind])
+
+
+def _fair_share(sizes: Sequence[int], total: int) -> int:
+    """The largest cap at which the capped sizes sum to at most `total`, when some must be cut."""
+    for position, size in enumerate(sorted(sizes)):
+        share = total // (len(sizes) - position)
+        if size > share:
+            break
+        total -= size
+    return share

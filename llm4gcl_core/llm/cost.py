@@ -1,0 +1,68 @@
+"""Prices, and a spending limit that concurrent requests respect."""
+
+import math
+import threading
+from typing import NamedTuple
+
+from llm4gcl_core.errors import InputError, RunError
+
+
+class Price(NamedTuple):
+    """US dollars per million tokens."""
+
+    input: float
+    output: float
+
+    def of(self, input_tokens: int, output_tokens: int) -> float:
+        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+
+
+def listed_price(model: str, base_url: str, by_name: bool) -> Price | None:
+    """From the table inside `genai-prices`: the provider's price, or else any for that name."""
+    from genai_prices import Usage, calc_price
+
+    for provider in (base_url, None) if by_name else (base_url,):
+        try:
+            found = calc_price(
+                Usage(input_tokens=1000, output_tokens=1000), model, provider_api_url=provider
+            )
+        except LookupError:
+            continue
+        return Price(1000 * float(found.input_price), 1000 * float(found.output_price))
+    return None
+
+
+class Budget:
+    """Each request reserves the most that it could cost, so the limit is never passed."""
+
+    def __init__(self, limit: float) -> None:
+        if not (isinstance(limit, int | float) and limit >= 0 and math.isfinite(limit)):
+            raise InputError(f"max_cost must be a number of US dollars, 0 or more, not {limit!r}.")
+        self.limit, self.spent = limit, 0.0
+        self._reserved: list[float] = []
+        self._changed = threading.Condition()
+
+    def require(self, estimate: float) -> None:
+        if estimate > self.limit - self.spent:
+            raise RunError(
+                f"This job could cost ${estimate:.4f}, and ${max(self.limit - self.spent, 0):.4f} "
+                f"of max_cost (${self.limit:g}) is left. It was not sent. To allow it, raise "
+                "max_cost (--max-cost)."
+            )
+
+    def reserve(self, amount: float) -> None:
+        with self._changed:
+            while amount and self.spent + sum(self._reserved) + amount > self.limit:
+                if not self._reserved:
+                    raise RunError(
+                        f"Stopped at max_cost (${self.limit:g}), with ${self.spent:.4f} spent. The "
+                        "answers so far are stored: raise max_cost (--max-cost) and run again."
+                    )
+                self._changed.wait()
+            self._reserved.append(amount)
+
+    def settle(self, reserved: float, actual: float) -> None:
+        with self._changed:
+            self._reserved.remove(reserved)
+            self.spent += actual
+            self._changed.notify_all()

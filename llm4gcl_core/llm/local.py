@@ -1,0 +1,147 @@
+"""A Hugging Face model on this machine: encoder-decoder or chat."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from llm4gcl_core import runtime
+from llm4gcl_core.errors import require_counts
+from llm4gcl_core.llm.base import Request, StoredLLM
+from llm4gcl_core.llm.store import CUT_OFF, EMPTY, OK, Answer, Store
+from llm4gcl_core.pretrained import Tokens, batches_by_length, loading, padded, revision
+
+Prefix = tuple[int, ...]
+
+
+class LocalLLM(StoredLLM):
+    """Greedy decoding, in batches. It can also score choices, which suits small models."""
+
+    scores_choices = True
+
+    def __init__(self, model: str, context: int | None = None, max_tokens: int = 48) -> None:
+        from transformers import AutoConfig, AutoTokenizer
+
+        require_counts(context=context, max_tokens=max_tokens)
+        self.name, self.endpoint, self.max_tokens = model, f"local@{revision(model)}", max_tokens
+        with loading(model):
+            self.tokenizer = AutoTokenizer.from_pretrained(model)
+            self.is_seq2seq: bool = AutoConfig.from_pretrained(model).is_encoder_decoder
+        self.context = context or min(self.tokenizer.model_max_length, 2048)
+        self.eos: int = self.tokenizer.eos_token_id
+        self.pad: int = (
+            self.eos if self.tokenizer.pad_token_id is None else self.tokenizer.pad_token_id
+        )
+
+    @cached_property
+    def model(self) -> Any:
+        from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
+
+        kind = AutoModelForSeq2SeqLM if self.is_seq2seq else AutoModelForCausalLM
+        with loading(self.name):
+            return kind.from_pretrained(self.name, dtype=runtime.precision()).to(runtime.device())
+
+    def count_tokens(self, text: str) -> int:
+        return len(self._plain(text))
+
+    def cut(self, text: str, tokens: int) -> str:
+        text = text[: 32 * tokens]
+        spans = self.tokenizer(
+            text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
+        )["offset_mapping"]
+        return text if len(spans) <= tokens else text[: spans[tokens][0]]
+
+    def room(self, max_tokens: int) -> int:
+        return self.context - 1 if self.is_seq2seq else super().room(self.max_tokens)
+
+    def _plain(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    def _tokens(self, prompt: str) -> list[int]:
+        for special in self.tokenizer.all_special_tokens:  # "</s>" in a user's text is text
+            if special in prompt:
+                prompt = prompt.replace(special, f"{special[0]} {special[1:]}")
+        if self.is_seq2seq or not self.tokenizer.chat_template:
+            return self.tokenizer.encode(prompt, verbose=False)
+        chat = [{"role": "user", "content": prompt}]
+        return self._plain(
+            self.tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+        )
+
+    def _max_tokens(self, request: Request) -> int:
+        return 0 if request.choices else self.max_tokens
+
+    def _decoding(self, request: Request) -> object:
+        return {"choices": request.choices, "max_tokens": self._max_tokens(request)}
+
+    def _answer(self, requests: dict[str, Request], store: Store) -> Iterator[tuple[str, Answer]]:
+        groups = defaultdict(list)
+        for key, request in requests.items():
+            groups[request.choices].append(key)
+        for choices, keys in groups.items():
+            tokens = [self._tokens(requests[key].prompt) for key in keys]
+            # Generation reads all weights for every token, so it gains from larger batches.
+            for batch in batches_by_length(tokens, 2048 if choices else 8192):
+                rows = [tokens[i] for i in batch]
+                with torch.no_grad():
+                    found = self._choose(rows, choices) if choices else self._generate(rows)
+                answers = {keys[i]: answer for i, answer in zip(batch, found, strict=True)}
+                store.put(self.name, answers)
+                yield from answers.items()
+
+    def _generate(self, rows: Tokens) -> list[Answer]:
+        batch = padded(rows, self.pad, left=not self.is_seq2seq)
+        output = self.model.generate(
+            **batch, max_new_tokens=self.max_tokens, do_sample=False, pad_token_id=self.pad
+        )
+        start = 1 if self.is_seq2seq else batch["input_ids"].shape[1]
+        answers = []
+        for row, written in zip(rows, output[:, start:].tolist(), strict=True):
+            text = self.tokenizer.decode(written, skip_special_tokens=True).strip()
+            length = sum(token not in (self.pad, self.eos) for token in written)
+            status = EMPTY if not text else CUT_OFF if length == self.max_tokens else OK
+            answers.append(Answer(text, status, len(row), length))
+        return answers
+
+    def _choose(self, rows: Tokens, choices: Sequence[str]) -> list[Answer]:
+        """Each choice's probability when decoding may only spell one of them.
+
+        Only the tokens at which choices part ways matter. So long names are not penalised, and
+        one decoder step is usually enough.
+        """
+        spellings = [(*self._plain(choice), self.eos) for choice in choices]
+        following: dict[Prefix, set[int]] = defaultdict(set)
+        for spelling in spellings:
+            for length, token in enumerate(spelling):
+                following[spelling[:length]].add(token)
+        batch = padded(rows, self.pad)
+        encoded = self.model.get_encoder()(**batch) if self.is_seq2seq else None
+        scores = torch.zeros(len(rows), len(choices))
+        for prefix, branches in following.items():
+            if len(branches) > 1:
+                tokens = sorted(branches)
+                step = self._next(rows, prefix, batch, encoded)[:, tokens].log_softmax(1)
+                for column, spelling in enumerate(spellings):
+                    if spelling[: len(prefix)] == prefix:
+                        scores[:, column] += step[:, tokens.index(spelling[len(prefix)])]
+        shares = scores.softmax(1).tolist()
+        return [Answer(json.dumps(p), OK, len(row)) for row, p in zip(rows, shares, strict=True)]
+
+    def _next(self, rows: Tokens, prefix: Prefix, batch: dict[str, Tensor], encoded: Any) -> Tensor:
+        """The logits of the token after `prefix`: [rows, vocabulary]."""
+        if self.is_seq2seq:
+            start = [self.model.generation_config.decoder_start_token_id, *prefix]
+            inputs: dict[str, Any] = {
+                "encoder_outputs": encoded,
+                "attention_mask": batch["attention_mask"],
+                "decoder_input_ids": batch["input_ids"].new_tensor([start] * len(rows)),
+            }
+        else:
+            inputs = padded([[*row, *prefix] for row in rows], self.pad, left=True)
+            positions = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
+            inputs |= {"position_ids": positions, "logits_to_keep": 1}
+        return self.model(**inputs, use_cache=False).logits[:, -1].float().cpu()
