@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import fsspec
 import pandas as pd
@@ -26,7 +26,7 @@ HEAD_ROWS = 40  # the header must be among these
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zip")
 FORMATS = (".csv", ".tsv", ".txt", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 Row = tuple[int, list[Any]]  # a line or row number, and its cells
 
 csv.field_size_limit(2**31 - 1)

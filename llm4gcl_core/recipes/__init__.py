@@ -1,0 +1,6 @@
+"""The recommended ways to embed and to classify, composed from the stages."""
+
+from llm4gcl_core.recipes.classification import classify
+from llm4gcl_core.recipes.embedding import embed
+
+__all__ = ["classify", "embed"]

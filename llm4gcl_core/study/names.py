@@ -1,0 +1,67 @@
+"""How methods, features and columns are named and coloured in every table and plot."""
+
+import pandas as pd
+
+NAMES = {
+    "gcn": "GCN", "gat": "GAT", "graphcl": "GraphCL", "bgrl": "BGRL", "gbt": "GBT",
+    "graphmae": "GraphMAE", "s2gae": "S2GAE", "embed": "embed (recipe)",
+    "alone": "Features alone", "smoothed": "Smoothed features", "untrained": "Untrained GNN",
+    "shallow": "Shallow", "fix": "FIX (sentence)", "fix_cls": "FIX (first token)", "mlm": "MLM",
+    "tacl": "TACL", "giant": "GIANT", "sas": "SAS", "idr": "IDR", "sar": "SAR", "gsa": "GSA",
+    "mixture": "Mixture", "llm_only": "LLM only", "classify": "classify (recipe)",
+    "hard_prompt_1": "Hard prompt 1", "hard_prompt_2": "Hard prompt 2",
+    "hard_prompt_3": "Hard prompt 3", "flatten_relevance": "KG flattening, relevance",
+    "flatten_breadth_first": "KG flattening, breadth first", "kaping_one_hop": "KAPING, one hop",
+    "kaping_two_hops": "KAPING, two hops", "prompt_tuning": "Prompt tuning", "gnp": "GNP",
+    "gnp_shuffled": "GNP, shuffled subgraphs", "gnp_no_graph": "GNP, no graph",
+    "full_fine_tuning": "Full fine-tuning", "lora": "LoRA", "lora_gnp": "LoRA + GNP",
+    "gnp_no_pooling": "GNP, no pooling", "gnp_no_link_prediction": "GNP, no link prediction",
+    "gnp_no_projector": "GNP, no projector", "gnp_literal": "GNP, literal equations",
+    "gnp_dataset_prompt": "GNP + data-set prompt", "gnp_relational": "GNP, relational GNN",
+}  # fmt: skip
+HEADINGS = {
+    "dataset": "Data set", "shots": "Labels per class", "accuracy": "Accuracy (%)", "llm": "LLM",
+    "seconds": "Compute time (s)", "requests": "LLM calls", "cost": "Cost (US$)",
+    "gnn_layers": "GNN layers", "nmi": "k-means NMI", "neighbour_accuracy": "1-NN accuracy (%)",
+}  # fmt: skip
+
+# Okabe and Ito's palette and Tol's muted one, both safe for colour-blind readers.
+PALETTE = (
+    "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9",
+    "#332288", "#999933", "#882255", "#44AA99", "#000000", "#999999",
+)  # fmt: skip
+COLOURS = {
+    **dict(
+        zip(("bgrl", "gbt", "graphcl", "gcn", "gat", "graphmae", "s2gae"), PALETTE, strict=False)
+    ),
+    **dict(zip(("tacl", "giant", "mlm", "fix", "fix_cls"), PALETTE[5:], strict=False)),
+    **{"alone": "#BBBBBB", "smoothed": "#000000", "untrained": "#777777", "shallow": "#777777"},
+    **{"embed": "#882255", "classify": "#882255", "llm_only": "#777777", "gnp": PALETTE[0]},
+}
+
+
+def shown(column: str, value: object) -> str:
+    """Only the project's own codes are renamed: a user's data set called "gcn" is not."""
+    if pd.isna(value):
+        return "–"
+    if isinstance(value, float):
+        return (
+            f"{value:,.0f}"
+            if value.is_integer()
+            else f"{value:.3g}"
+            if abs(value) < 100
+            else f"{value:,.1f}"
+        )
+    return (
+        NAMES.get(str(value), str(value))
+        if column in ("method", "features", "prompt")
+        else str(value)
+    )
+
+
+def heading(column: str) -> str:
+    return HEADINGS.get(column, column.replace("_", " ").capitalize())
+
+
+def colour(value: object, position: int) -> str:
+    return COLOURS.get(str(value), PALETTE[position % len(PALETTE)])

@@ -1,0 +1,121 @@
+"""Find the notebooks, and run them headless through papermill."""
+
+import logging
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
+from traitlets import default
+
+from llm4gcl_core.errors import InputError, RunError, choose, require_known
+from llm4gcl_core.files import atomic
+from llm4gcl_core.study import results
+from llm4gcl_core.study.settings import Settings, load_settings
+
+PACKAGE = Path(__file__).parent.parent
+# A wheel carries the notebooks inside the package; a clone has them beside it.
+SHIPPED = next(p for p in (PACKAGE / "notebooks", PACKAGE.parent / "notebooks") if p.is_dir())
+TOUR = "00"
+
+
+class OwnKernel(AsyncKernelManager):
+    """This interpreter, whatever kernels the user has registered."""
+
+    @default("kernel_spec_manager")
+    def _only_the_native_kernel(self) -> KernelSpecManager:
+        return KernelSpecManager(kernel_dirs=[])
+
+
+def find_notebooks() -> dict[str, Path]:
+    """By number. One in `./notebooks` takes the place of the shipped one."""
+    folders = SHIPPED, Path("notebooks")
+    found = (
+        path
+        for folder in folders
+        for path in sorted(folder.glob("[0-9][0-9]_*.ipynb"), reverse=True)
+    )
+    return dict(sorted({path.name[:2]: path for path in found}.items()))
+
+
+def copy_notebooks(folder: Path) -> Path:
+    target, sources = folder / "notebooks", sorted(SHIPPED.glob("*.ipynb"))
+    if taken := [source.name for source in sources if (target / source.name).exists()]:
+        raise InputError(f"{target} already has {', '.join(taken)}. Nothing was copied.")
+    for source in sources:
+        with atomic(target / source.name) as draft:
+            draft.write_bytes(source.read_bytes())
+    return target
+
+
+def run_notebooks(
+    numbers: Sequence[str], parameters: dict[str, Any]
+) -> Iterator[tuple[Path, results.Saved | None]]:
+    """Run each in turn, and yield the output folder with its results.
+
+    Each notebook gets the parameters that it declares, and what is left of `max_cost`.
+    """
+    available = find_notebooks()
+    wanted = [number.zfill(2) for number in numbers] or [n for n in available if n != TOUR]
+    paths = [choose("notebook", number, available) for number in wanted]
+    declared = {path: set(papermill.inspect_notebook(str(path))) for path in paths}
+    for name in parameters:
+        require_known("parameter", name, {"profile", "out"}.union(*declared.values()))
+    known = {name: value for name, value in parameters.items() if name in Settings.model_fields}
+    settings = [load_settings(path.stem, known) for path in paths]
+
+    spent = 0.0
+    for path, setting in zip(paths, settings, strict=True):
+        print(f"Running {path.name}", file=sys.stderr)
+        given = parameters | {
+            "out": str(setting.out),
+            "max_cost": max(0.0, setting.max_cost - spent),
+        }
+        _execute(path, {k: v for k, v in given.items() if k in declared[path]}, setting.out)
+        folder = setting.out / "results" / path.stem
+        saved = results.load_notebook(folder) if folder.is_dir() else None
+        spent += saved.record["spent"] if saved else 0
+        yield setting.out, saved
+
+
+def _execute(path: Path, parameters: dict[str, Any], out: Path) -> None:
+    executed, failure = out / "notebooks" / path.name, None
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    with atomic(executed) as draft:
+        try:
+            papermill.execute_notebook(
+                path,
+                draft,
+                parameters,
+                kernel_name="python3",
+                kernel_manager_class=OwnKernel,
+                extra_arguments=["--IPKernelApp.log_level=ERROR"],
+                progress_bar=False,
+                request_save_on_cell_execute=False,
+                stderr_file=sys.stderr,
+            )
+        except papermill.PapermillExecutionError as error:
+            own = error.ename in (InputError.__name__, RunError.__name__)
+            failure = error.evalue if own else f"{error.ename}: {error.evalue}"
+        except DeadKernelError:
+            failure = "Its kernel died, perhaps for lack of memory."
+        _drop_progress_bars(draft)
+    if failure is not None:
+        raise RunError(f"{path.name} failed. {failure}\nThe details are in {executed}")
+
+
+def _drop_progress_bars(path: Path) -> None:
+    notebook = nbformat.read(path, 4)
+    for cell in notebook.cells:
+        for output in cell.get("outputs", []):
+            if output.get("name") == "stderr":
+                output.text = re.sub(r"\r[^\n]*", "", output.text)
+        if "outputs" in cell:
+            cell.outputs = [output for output in cell.outputs if output.get("text") != ""]
+    nbformat.write(notebook, path)

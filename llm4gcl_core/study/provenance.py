@@ -1,0 +1,41 @@
+"""The record of how results were made."""
+
+import platform
+import subprocess
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Any
+
+import torch
+
+from llm4gcl_core import runtime
+from llm4gcl_core.pretrained import revision
+from llm4gcl_core.study.cache import PACKAGE, source_fingerprint, versions
+from llm4gcl_core.study.settings import Settings
+
+
+def provenance(settings: Settings, models: Iterable[str]) -> dict[str, Any]:
+    on_gpu = runtime.device().type == "cuda"
+    cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
+    return {
+        "commit": _commit(),
+        "source": source_fingerprint()[:16],
+        "settings": settings.model_dump(mode="json", exclude={"out", "scheduler"}),
+        "model_revisions": {model: revision(model) for model in sorted(set(models))},
+        "versions": {
+            "llm4gcl-core": version("llm4gcl-core"),
+            "python": platform.python_version(),
+            **versions(),
+        },
+        "hardware": torch.cuda.get_device_name() if on_gpu else cpu,
+        "precision": str(runtime.precision()).removeprefix("torch."),
+    }
+
+
+def _commit() -> str | None:
+    if (PACKAGE.parent / ".git").exists():
+        with suppress(OSError, subprocess.CalledProcessError):
+            command = ["git", "describe", "--always", "--dirty"]
+            return subprocess.check_output(command, cwd=PACKAGE, text=True).strip()
+    return None
