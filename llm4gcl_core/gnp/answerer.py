@@ -194,7 +194,7 @@ class Answerer:
             unused = max(options) - mask.new_tensor(options)[:, None]
             slots = torch.arange(max(options), device=mask.device) >= unused
             prompts = inputs.new_zeros(*slots.shape, self.reader.width)
-            prompts[slots] = self.graph_prompt(graphs, text, text_mask).float()
+            prompts[slots] = self.reader.scale * self.graph_prompt(graphs, text, text_mask).float()
             inputs, mask = torch.cat([prompts, inputs], 1), torch.cat([slots.long(), mask], 1)
         return self.reader(inputs, mask, options), graphs
 

@@ -57,8 +57,7 @@ class GATLayer(nn.Module):
 
     def forward(self, h: Tensor, edges: Tensor, relations: Tensor) -> Tensor:
         nodes = len(h)
-        loops = torch.arange(nodes, device=h.device) * (nodes + 1)
-        codes = torch.cat([edges[1] * nodes + edges[0], loops]).unique()
+        codes = (edges[1] * nodes + edges[0]).unique()
         return self.attend(self.linear(h), Pattern(codes // nodes, codes % nodes, nodes, nodes))
 
 
@@ -114,7 +113,12 @@ class GraphPrompt(nn.Module):
         edges = torch.cat([edges, edges.flip(0)], dim=1)
         relations = torch.cat([relations, relations + self.relation.num_embeddings])
         h = self.entity(batch.vectors).float()
-        if not self.variant.literal:
+        if self.variant.literal:
+            loops = torch.arange(len(h), device=h.device)
+            edges, relations = torch.cat([edges, loops.expand(2, -1)], 1), F.pad(relations, (0, len(h)))
+        else:
+            # Skip connections stand in for self-loops. With both, the mean over two nodes would
+            # be nearly the same whether or not an edge joins them.
             h = h + self.role(batch.roles)
         for layer in self.gnn:
             update = F.gelu(layer(h, edges, relations)).float()
@@ -127,12 +131,13 @@ class GraphPrompt(nn.Module):
         nodes = self.encode(batch)
         h = nodes.new_zeros(*present.shape, nodes.shape[1])  # [subgraphs, nodes, width]
         h[present] = nodes
-        if not self.variant.literal:
-            h = h + self.position(batch.option)[:, None]
         memory, padding = self.text(text)[batch.question], text_mask[batch.question] == 0
         for layer in self.pooling:
             h = layer(h, memory, tgt_key_padding_mask=~present, memory_key_padding_mask=padding)
         pooled = (h * present[..., None]).sum(1) / batch.sizes[:, None]  # H4
+        if not self.variant.literal:
+            # A product, since evidence must point to its own option: a sum learns that slowly.
+            pooled = pooled * self.position(batch.option)
         if self.variant.projector:
             return self.projector(pooled)
         return F.pad(pooled, (0, self.llm_width - pooled.shape[1]))

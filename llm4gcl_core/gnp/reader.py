@@ -32,6 +32,8 @@ class Reader(nn.Module):
             )
         self.letters = [self._plain(letter)[-1] for letter in LETTERS]
         self.width: int = self.llm.config.d_model
+        # T5's word vectors are large. A soft token of ordinary size is drowned after one layer.
+        self.scale: float = self.llm.get_input_embeddings().weight.std().item()
 
     def _plain(self, text: str) -> list[int]:
         for special in ("</s>", "<pad>", "<extra_id_"):  # in a question, these are text

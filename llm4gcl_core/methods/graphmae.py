@@ -35,6 +35,7 @@ class GraphMAE(Method):
         self.activations = nn.ModuleList(PReLU() for _ in widths[1:])
         self.bridge = glorot(widths[-1], widths[-1])
         self.decoder = nn.Linear(widths[-1], features)
+        nn.init.zeros_(self.decoder.bias)
         self.decoder_score = glorot(features, 2)
 
     def objective(self, first: View, second: View) -> Tensor:
