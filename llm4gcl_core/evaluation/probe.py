@@ -13,7 +13,7 @@ WEIGHT_DECAYS = (2e-2, 2e-3, 2e-4, 2e-5)
 
 def standardised(z: Tensor) -> Tensor:
     """Centred rows of length 1, so that the probe does not depend on scale or offset."""
-    z = z / z.abs().max()
+    z = z / z.abs().max().clamp(min=1e-30)
     return F.normalize(z - z.mean(0), dim=1)
 
 

@@ -115,7 +115,10 @@ class GraphPrompt(nn.Module):
         h = self.entity(batch.vectors).float()
         if self.variant.literal:
             loops = torch.arange(len(h), device=h.device)
-            edges, relations = torch.cat([edges, loops.expand(2, -1)], 1), F.pad(relations, (0, len(h)))
+            edges, relations = (
+                torch.cat([edges, loops.expand(2, -1)], 1),
+                F.pad(relations, (0, len(h))),
+            )
         else:
             # Skip connections stand in for self-loops. With both, the mean over two nodes would
             # be nearly the same whether or not an edge joins them.

@@ -143,5 +143,5 @@ class LocalLLM(StoredLLM):
         else:
             inputs = padded([[*row, *prefix] for row in rows], self.pad, left=True)
             positions = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
-            inputs |= {"position_ids": positions, "logits_to_keep": 1}
+            inputs.update(position_ids=positions, logits_to_keep=1)
         return self.model(**inputs, use_cache=False).logits[:, -1].float().cpu()

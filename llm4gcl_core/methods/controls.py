@@ -6,6 +6,7 @@ from torch import Tensor
 from llm4gcl_core import runtime
 from llm4gcl_core.data import TextGraph
 from llm4gcl_core.methods.layers import GCN
+from llm4gcl_core.methods.sparse import Sparse
 from llm4gcl_core.methods.views import Edges, View
 
 
@@ -13,10 +14,13 @@ def features_alone(graph: TextGraph, x: Tensor, seed: int = 0) -> Tensor:
     return graph.check_rows(x)
 
 
-def smoothed(graph: TextGraph, x: Tensor, seed: int = 0, restart: float = 0.2) -> Tensor:
-    """Ten steps of personalised PageRank, as in APPNP."""
-    adjacency = Edges(graph).adjacency()
-    z = x = graph.check_rows(x).to(runtime.device())
+def smoothed(graph: TextGraph, x: Tensor, seed: int = 0) -> Tensor:
+    return personalised_pagerank(Edges(graph).adjacency(), graph.check_rows(x), restart=0.2)
+
+
+def personalised_pagerank(adjacency: Sparse, x: Tensor, restart: float) -> Tensor:
+    """Ten steps, as in APPNP."""
+    z = x = x.to(runtime.device())
     for _ in range(10):
         z = (adjacency @ z).lerp_(x, restart)
     return z.cpu()

@@ -38,6 +38,14 @@ class Edges:
         values = scale.index_select(0, rows) * scale.index_select(0, columns)
         return Sparse(pattern, values, symmetric=True)
 
+    def weighted(self, weights: Tensor) -> Sparse:
+        """The same normalisation, for edges with weights. Self-loops weigh 1."""
+        rows, columns = self._rows, self._columns
+        values = torch.cat([weights, weights.new_ones(1)])[self._edge]
+        scale = values.new_zeros(self.num_nodes).index_add_(0, rows, values).rsqrt()
+        pattern = Pattern(rows, columns, self.num_nodes, self.num_nodes)
+        return Sparse(pattern, values * scale[rows] * scale[columns], symmetric=True)
+
     def draw(self, drop: float) -> Tensor:
         return torch.rand(self.count, device=self.pairs.device) >= drop
 

@@ -1,4 +1,156 @@
-class Classification: ...
+"""`classify`: a label for every node, from class names and a few LLM answers."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from llm4gcl_core.augmentation.answers import Replies, consult, read_classes, read_shares
+from llm4gcl_core.augmentation.templates import Prompter
+from llm4gcl_core.augmentation.text import MAX_TOKENS
+from llm4gcl_core.data import TextGraph
+from llm4gcl_core.encoders.transformer import DEFAULT_MODEL, TransformerEncoder
+from llm4gcl_core.encoders.tree import balanced_tree
+from llm4gcl_core.errors import InputError, require_known
+from llm4gcl_core.evaluation.probe import standardised
+from llm4gcl_core.llm import LLM
+from llm4gcl_core.recipes.embedding import Smoother, with_topics
+
+RIDGE, NAME_WEIGHT, KNOWN_WEIGHT = 2.0, 0.3, 3.0
+MAX_UNUSABLE = 0.25  # an answer that names no class is only left out
 
 
-def classify(): ...
+def classify(
+    graph: TextGraph, llm: LLM, budget: float = 0.05, seed: int = 0, **options: Any
+) -> pd.DataFrame:
+    """Columns `id`, `label` and `confidence`, a row per node. The graph's labels are not read.
+
+    `confidence` ranks the nodes from doubtful to sure; it is not a calibrated probability.
+
+    Args:
+        budget: the share of nodes to ask about. At 0, only the class names are used.
+        options: `classes`, `known`, `model`, `prompts`; see `Classification`.
+    """
+    return Classification(graph, llm, budget, seed, **options).run()
+
+
+class Classification:
+    """The planned requests, which can be inspected and priced before they are run.
+
+    Args:
+        classes: the class names. Default: the graph's.
+        known: true labels that you have, as {id: class name}.
+        model: the text encoder, or its name.
+        x: its embeddings of the graph's texts, if you have them.
+    """
+
+    def __init__(
+        self,
+        graph: TextGraph,
+        llm: LLM,
+        budget: float = 0.05,
+        seed: int = 0,
+        *,
+        classes: Sequence[str] | None = None,
+        known: Mapping[str, str] | None = None,
+        model: str | Path | TransformerEncoder = DEFAULT_MODEL,
+        prompts: str | Path | None = None,
+        x: Tensor | None = None,
+    ) -> None:
+        prompter = Prompter(graph, llm, prompts, classes)
+        self.graph, self.llm, self.classes = graph, llm, prompter.classes
+        if not 2 <= len(self.classes) == len({name.casefold() for name in self.classes}):
+            raise InputError("Classifying needs two or more distinct class names (--classes).")
+        if not 0 <= budget <= 1:
+            raise InputError(f"budget is a share of the nodes, from 0 to 1, not {budget}.")
+        self.known = self._numbered(known or {})
+
+        encoder = model if isinstance(model, TransformerEncoder) else TransformerEncoder(model)
+        x = encoder(graph.texts) if x is None else x
+        joined = with_topics(graph, x)
+        smooth = Smoother(graph, joined)
+        self.z = standardised(smooth(joined))
+        likeness = standardised(x) @ F.normalize(encoder(self.classes)).T
+        self.by_name = _unit(smooth(likeness - likeness.mean(1, keepdim=True)), dim=0)
+
+        unknown = np.setdiff1d(np.arange(graph.num_nodes), list(self.known))
+        count = min(len(unknown), math.ceil(round(budget * graph.num_nodes, 6)))
+        self.asked = unknown[representatives(self.z[unknown], count, seed)].tolist()
+        choices = self.classes if llm.scores_choices else ()
+        self.requests = [prompter.request("idr", n, (), MAX_TOKENS, choices) for n in self.asked]
+
+    def _numbered(self, known: Mapping[str, str]) -> dict[int, int]:
+        place = {node: index for index, node in enumerate(self.graph.ids)}
+        for node, name in known.items():
+            require_known("class", name, self.classes)
+            if str(node) not in place:
+                raise InputError(f"A known label is for {node!r}, which is no node's id.")
+        return {place[str(node)]: self.classes.index(name) for node, name in known.items()}
+
+    def _read(self, position: int, text: str) -> np.ndarray | None:
+        if self.llm.scores_choices:
+            return read_shares(text)
+        named = read_classes(text, self.classes)
+        return np.eye(len(self.classes))[named[0]] if named else None
+
+    def ask(self) -> Replies[np.ndarray]:
+        """Each asked node's share for each class."""
+        return consult(self.llm, self.requests, self._read, MAX_UNUSABLE)
+
+    def run(self) -> pd.DataFrame:
+        replies, width = self.ask(), len(self.classes)
+        answers = {n: v for n, v in zip(self.asked, replies.values, strict=True) if v is not None}
+        shares = torch.tensor(np.array(list(answers.values()))).float().view(-1, width)
+        if self.llm.scores_choices:  # small models favour some names whatever the text
+            shares = F.normalize((shares / shares.mean(0).clamp(min=1e-9)).square(), p=1)
+        truth = torch.eye(width)[list(self.known.values())]
+        probabilities = self._spread([*answers, *self.known], shares, truth)
+        probabilities[list(self.known)] = truth
+        confidence, labels = probabilities.max(1)
+        names = [self.classes[label] for label in labels.tolist()]
+        table = pd.DataFrame(
+            {"id": self.graph.ids, "label": names, "confidence": confidence.numpy()}
+        )
+        table.attrs["usage"] = replies.usage
+        return table
+
+    def _spread(self, nodes: list[int], shares: Tensor, truth: Tensor) -> Tensor:
+        """Ridge regression from the answers, twice: the second time, an answer counts as much as
+        the first fit agrees with it. Then one round of self-training on all nodes."""
+        z, scores = self.z, self.by_name
+        targets, doubts = torch.cat([shares, truth]), torch.ones(len(shares))
+        for _ in range(2 if nodes else 0):
+            weights = torch.cat([doubts / doubts.mean(), torch.full((len(truth),), KNOWN_WEIGHT)])
+            scores = (
+                _unit(z @ _ridge(z[nodes], targets, weights, RIDGE)) + NAME_WEIGHT * self.by_name
+            )
+            doubts = (scores[nodes[: len(shares)]].softmax(1) * shares).sum(1)
+        refit = z @ _ridge(z, (2 * scores).softmax(1), torch.ones(len(z)), len(z) / 50)
+        return (_unit(refit) + 0.5 * _unit(scores)).softmax(1)
+
+
+def _unit(scores: Tensor, dim: int | None = None) -> Tensor:
+    return scores / scores.std(dim, correction=0).clamp(min=1e-6)
+
+
+def _ridge(x: Tensor, y: Tensor, weights: Tensor, strength: float) -> Tensor:
+    weighted = x.T * weights
+    centred = y - weights @ y / weights.sum()
+    return torch.linalg.solve(weighted @ x + strength * torch.eye(x.shape[1]), weighted @ centred)
+
+
+def representatives(z: Tensor, count: int, seed: int) -> np.ndarray:
+    """`count` rows, in order: the most central of each of that many balanced clusters."""
+    if count in (0, len(z)):
+        return np.arange(count)
+    rng = np.random.default_rng(seed)
+    leaves = torch.tensor(balanced_tree(z.numpy(), math.ceil(math.log2(count)), rng))
+    centres = F.normalize(z.new_zeros(int(leaves.max()) + 1, z.shape[1]).index_add_(0, leaves, z))
+    centrality = pd.Series((z * centres[leaves]).sum(1).numpy())
+    return np.sort(rng.permutation(centrality.groupby(leaves.numpy()).idxmax())[:count])

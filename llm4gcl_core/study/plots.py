@@ -94,8 +94,11 @@ def _styles(rows: pd.DataFrame, hue: str) -> dict[object, tuple[str, str]]:
     return {value: (colour(value, position), marker) for (position, value), marker in values}
 
 
-def _log_x(axes: Axes) -> None:
-    axes.set_xscale("log")
+def _log_x(axes: Axes, values: pd.Series) -> None:
+    if (values > 0).all():
+        axes.set_xscale("log")
+    elif values.max() > 0:  # linear up to the smallest value, to keep the zeros
+        axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(values[values > 0].min())))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
 
@@ -127,7 +130,7 @@ class Curves(Plot):
                     gid=shown(self.hue, value),
                 )  # fmt: skip
             if self.x == "shots":
-                _log_x(axes)
+                _log_x(axes, panel[self.x])
             axes.set(xlabel=heading(self.x), ylabel=heading("accuracy"))
             axes.set_xticks(sorted(panel[self.x].unique()))
         _legend(figure)
@@ -192,8 +195,7 @@ class Frontier(Plot):
             for _, point in front.drop_duplicates(self.detail, keep="last").iterrows():
                 label, place = shown(self.detail, point[self.detail]), (point.cost, point.accuracy)
                 axes.annotate(label, place, (5, 4), textcoords="offset points", fontsize=7)
-            if (points["cost"] > 0).all():
-                _log_x(axes)
+            _log_x(axes, points["cost"])
             axes.set(xlabel=heading(self.x), ylabel=heading("accuracy"))
         _legend(figure)
 

@@ -74,7 +74,7 @@ class Settings(BaseModel):
     prompts: Many[str] = ["sas", "idr", "sar"]
     neighbours: PositiveInt = 10
     candidates: PositiveInt = 20
-    budgets: Many[float] = [0.02, 0.05, 0.1, 0.2]
+    budgets: Many[float] = [0, 0.02, 0.05, 0.1, 0.2]
 
     questions: Many[str] = ["hpo"]
     knowledge_graph: str | None = None

@@ -5,6 +5,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import pandas as pd
 from tabulate import tabulate
@@ -120,8 +121,11 @@ class Verdicts(Grid):
         return [["Claim", "Data set", "Verdict", "Difference", "Compared", "Models"], *body]
 
     def text(self, rows: pd.DataFrame) -> str:
-        lines = [
-            f"{claim}\n    {name}: {verdict}, {gap}"
-            for claim, name, verdict, gap, *_ in self.cells(rows)[1:]
-        ]
-        return "\n".join([self.caption(rows), "", *lines]).replace(", –", "")
+        lines = [self.caption(rows), ""]
+        for claim, group in groupby(self.cells(rows)[1:], key=lambda row: row[0]):
+            lines.append(claim)
+            lines += [
+                f"    {name}: {verdict}, {gap}".removesuffix(", –")
+                for _, name, verdict, gap, *_ in group
+            ]
+        return "\n".join(lines)

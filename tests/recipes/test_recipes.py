@@ -1,0 +1,67 @@
+from dataclasses import replace
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import llm4gcl_core as gcl
+from llm4gcl_core.augmentation.structure import random_edits
+from llm4gcl_core.recipes.embedding import edge_trust, embed_features
+from tests import made_up
+from tests.server import completion, prompt_of
+
+GRAPH = made_up.graph(900)
+
+
+def noisy(spread):
+    torch.manual_seed(0)
+    return F.one_hot(GRAPH.labels, 16) + spread * torch.randn(900, 16)
+
+
+def rewired(share):
+    return random_edits(GRAPH, *[int(share * GRAPH.num_edges)] * 2, seed=0)
+
+
+def test_the_estimated_noise_follows_the_rewired_share():
+    found = [edge_trust(rewired(share), F.normalize(noisy(0.1)))[1] for share in (0, 0.5, 1)]
+    assert found == pytest.approx([0.15, 0.57, 1], abs=0.1)
+
+
+def test_a_good_graph_helps_and_a_random_one_does_no_harm():
+    def accuracy(graph):
+        return gcl.evaluate(graph, embed_features(graph, noisy(0.4)), splits=3)["accuracy"].mean()
+
+    alone = accuracy(GRAPH.with_edges(torch.empty(2, 0)))
+    assert accuracy(GRAPH) > alone + 2
+    assert accuracy(rewired(1)) > alone - 1
+
+
+@pytest.mark.parametrize("texts", [["the"], ["a b", "a b"], ["", "猫", "!"]])
+def test_odd_little_graphs(graph, tiny_bert, texts):
+    small = replace(graph.subgraph(torch.arange(len(texts))), texts=texts)
+    z = gcl.embed(small.with_edges(torch.tensor([[0], [len(texts) - 1]])), tiny_bert)
+    assert len(z) == len(texts)
+    assert z.isfinite().all()
+
+
+def test_a_few_noisy_answers_label_the_graph_better_than_they_are(server, tiny_bert):
+    def wrong_in_a_quarter(body):
+        node = int(prompt_of(body).split('"')[1].rsplit("w", 1)[1])
+        return completion(GRAPH.class_names[(node + (node % 4 == 0)) % 3])
+
+    server.respond = wrong_in_a_quarter
+    llm, blind = gcl.load_llm("m", server.url), replace(GRAPH, labels=GRAPH.labels * 0)
+    table = gcl.classify(blind, llm, 0.05, model=tiny_bert)
+    assert len(server.requests) == 45
+    right = table["label"] == [GRAPH.class_names[label] for label in GRAPH.labels]
+    assert right.mean() > 0.8
+    assert table["confidence"][right].mean() > table["confidence"][~right].mean()
+    assert table.equals(gcl.classify(GRAPH, llm, 0.05, model=tiny_bert))
+
+
+def test_known_labels_are_kept_and_spread(graph, server, tiny_bert):
+    known = {f"n{i}": graph.class_names[(i + 1) % 3] for i in range(30)}
+    table = gcl.classify(graph, gcl.load_llm("m", server.url), 0, known=known, model=tiny_bert)
+    assert table["label"][:30].tolist() == list(known.values())
+    assert (table["label"][30:] == list(known.values()) * 2).mean() > 0.7
+    assert not server.requests
