@@ -1,7 +1,11 @@
 """Find out what language models do for graphs of text."""
 
+import warnings
 from importlib import import_module
 from typing import Any
+
+# Other libraries look for Jupyter's widgets on import. No progress bar here needs them.
+warnings.filterwarnings("ignore", "IProgress not found")
 
 # Imported on first use, so that `llm4gcl --help` does not wait for PyTorch.
 _HOMES = {

@@ -9,7 +9,7 @@ from llm4gcl_core.augmentation.structure import StructureJob, count_edits
 from llm4gcl_core.augmentation.templates import Prompter
 from llm4gcl_core.augmentation.text import TextJob
 from llm4gcl_core.data import TextGraph
-from llm4gcl_core.errors import InputError, require_counts
+from llm4gcl_core.errors import require_counts
 from llm4gcl_core.llm import LLM
 
 
@@ -21,7 +21,8 @@ def augment(
     Its `notes` count the answers, tokens, cost and edits.
 
     Args:
-        text: the prompt for new texts: "sas", "idr" or "sar".
+        text: the prompt for new texts: "sas", "idr" or "sar". If nothing at all is asked
+            for, it is "idr", or "sas" without class names.
         structure: whether the model drops and adds edges (GSA).
         options: `append`, `neighbours`, `candidates`, `classes`, `prompts`; see `Augmentation`.
 
@@ -61,7 +62,7 @@ class Augmentation:
         prompts: str | Path | None = None,
     ) -> None:
         if not text and not structure:
-            raise InputError("Nothing to augment: ask for text (--text), structure, or both.")
+            text = "idr" if classes or graph.class_names else "sas"
         require_counts(neighbours=neighbours, candidates=candidates)
         self.graph, self.llm, self.kind, self.append = graph, llm, text, append
         prompter = Prompter(graph, llm, prompts, classes)

@@ -15,7 +15,7 @@ def amazon(name: str, node_kind: str) -> TextGraph:
     path = Download(name.lower(), f"{CSTAG}/{name}/{name}.csv").fetch()
     nodes = pd.read_csv(path, dtype=str, na_filter=False)
     edges = nodes[["node_id"]].assign(neighbour=nodes["neighbour"].str.findall(r"\d+"))
-    options = ReadOptions(id_column="node_id", text_column="text", label_column="category")
+    options = ReadOptions("node_id", "text", label_column="category", exact_labels=True)
     return replace(
         graph_from_tables(nodes, edges.explode("neighbour").dropna(), options),
         node_kind=node_kind,

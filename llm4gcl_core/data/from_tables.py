@@ -1,5 +1,6 @@
 """Build a graph from a table of nodes and a table of edges."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -40,6 +41,7 @@ class ReadOptions:
     target_column: str | None = None
     encoding: str | None = None
     drop_unknown_edges: bool = False
+    exact_labels: bool = False  # accept classes whose names look like one name, typed twice
 
     @property
     def text_columns(self) -> list[str]:
@@ -67,6 +69,8 @@ def graph_from_tables(nodes: Source, edges: Source | None, options: ReadOptions)
     labels, class_names = number_labels(
         [""] * len(table) if label_column is None else table.text(label_column).tolist()
     )
+    if not options.exact_labels:
+        _require_one_spelling(table, labels, class_names)
     pairs, edge_rows = _pairs(edges, ids, options)
     edge_index = undirected(pairs, len(ids))
     loops = int((pairs[0] == pairs[1]).sum())
@@ -110,6 +114,18 @@ def _ids(table: Table, column: int) -> pd.Series:
             f"{table.unit} {(ids == value).idxmax()} has it too."
         )
     return ids
+
+
+def _require_one_spelling(table: Table, labels: torch.Tensor, class_names: list[str]) -> None:
+    seen: dict[str, str] = {}
+    for label, name in enumerate(class_names):
+        loose = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
+        if seen.setdefault(loose, name) != name:
+            raise InputError(
+                f"{table.where(int((labels == label).int().argmax()))}: the label {name!r} looks "
+                f"like another spelling of {seen[loose]!r}. Spell them alike or, if they are two "
+                "classes, use exact_labels (--exact-labels)."
+            )
 
 
 def _split(table: Table, column: int) -> Split | None:

@@ -23,6 +23,7 @@ from llm4gcl_core.errors import InputError
 
 MAX_BYTES = 4 * 2**30  # unpacked
 HEAD_ROWS = 40  # the header must be among these
+TITLE_ROWS = 4  # rows above it that may be as wide as the table
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zip")
 FORMATS = (".csv", ".tsv", ".txt", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
 
@@ -194,9 +195,9 @@ def _find_header(head: list[Row], known: set[str]) -> tuple[int, int]:
     hits = [len(known.intersection(map(plain, cells))) for _, cells in head]
     common = max(Counter(filled).items(), key=lambda item: item[::-1])[0]
     first_full = next(i for i, count in enumerate(filled) if count >= common)
-    # Below the first full row, one expected name could be data: a node called "text".
-    best = max(range(len(head)), key=lambda i: hits[i] if i <= first_full or hits[i] > 1 else 0)
-    start = best if hits[best] and (best <= first_full or hits[best] > 1) else first_full
+    # Below the first full row, an expected name could be data: a node called "text".
+    named = [i for i, n in enumerate(hits) if n > (i > first_full) and i <= first_full + TITLE_ROWS]
+    start = max(named, key=hits.__getitem__, default=first_full)
     return start, hits[start]
 
 

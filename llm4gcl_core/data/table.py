@@ -43,7 +43,7 @@ class Table:
         return f"{self.source}, {self.unit} {self.cells.index[position]}"
 
     def text(self, column: int) -> pd.Series:
-        """A column as trimmed text, with one spelling of line ends and accents."""
+        """A column as trimmed text, with one spelling of line ends, spaces and accents."""
         values = self.cells.iloc[:, column]
         if pd.api.types.is_integer_dtype(values):
             values = values.astype("int64[pyarrow]" if values.dtype == "int64" else object)
@@ -52,7 +52,9 @@ class Table:
         values = values.astype("str").fillna("").str.strip()
         if values.str.contains("\r", regex=False).any():
             values = values.str.replace(r"\r\n?", "\n", regex=True)
-        return values if values.str.isascii().all() else values.str.normalize("NFC")
+        if values.str.isascii().all():
+            return values
+        return values.str.normalize("NFC").str.replace("\xa0", " ", regex=False)
 
     def find(self, option: str, given: str | None, usual: Sequence[str]) -> int | None:
         """The column that the user named, else the only one with a usual name, else None.

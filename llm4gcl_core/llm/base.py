@@ -1,11 +1,14 @@
 """The interface to a source of answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 from llm4gcl_core.llm.store import Answer, Store, digest
 from llm4gcl_core.progress import progress
+
+Arrivals = Generator[tuple[str, Answer], None, None]
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ class StoredLLM(LLM):
         """The settings that, with the prompt, decide the answer."""
 
     @abstractmethod
-    def _answer(self, requests: dict[str, Request], store: Store) -> Iterator[tuple[str, Answer]]:
+    def _answer(self, requests: dict[str, Request], store: Store) -> Arrivals:
         """Get, store and yield the answers, by key, in any order."""
 
     def _key(self, request: Request) -> str:
@@ -108,5 +111,7 @@ class StoredLLM(LLM):
             missing = {key: r for key, r in zip(keys, requests, strict=True) if key not in answers}
             if missing:
                 self.require_affordable(list(missing.values()))
-                answers.update(progress(self._answer(missing, store), self.name, len(missing)))
+                # Closed before the store is, so that an interrupt still stores what is in flight.
+                with closing(self._answer(missing, store)) as arriving:
+                    answers.update(progress(arriving, self.name, len(missing)))
         return [answers[key] for key in keys]

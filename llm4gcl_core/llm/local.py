@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from llm4gcl_core import runtime
 from llm4gcl_core.errors import require_counts
-from llm4gcl_core.llm.base import Request, StoredLLM
+from llm4gcl_core.llm.base import Arrivals, Request, StoredLLM
 from llm4gcl_core.llm.store import CUT_OFF, EMPTY, OK, Answer, Store
 from llm4gcl_core.pretrained import Tokens, batches_by_length, loading, padded, revision
 
@@ -78,7 +78,7 @@ class LocalLLM(StoredLLM):
     def _decoding(self, request: Request) -> object:
         return {"choices": request.choices, "max_tokens": self._max_tokens(request)}
 
-    def _answer(self, requests: dict[str, Request], store: Store) -> Iterator[tuple[str, Answer]]:
+    def _answer(self, requests: dict[str, Request], store: Store) -> Arrivals:
         groups = defaultdict(list)
         for key, request in requests.items():
             groups[request.choices].append(key)

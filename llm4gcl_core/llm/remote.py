@@ -3,7 +3,7 @@
 import ipaddress
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from itertools import islice
@@ -15,7 +15,7 @@ import tenacity
 
 from llm4gcl_core.errors import InputError, RunError, require_counts
 from llm4gcl_core.llm import faults
-from llm4gcl_core.llm.base import Request, StoredLLM
+from llm4gcl_core.llm.base import Arrivals, Request, StoredLLM
 from llm4gcl_core.llm.cost import Budget, Price, listed_price
 from llm4gcl_core.llm.store import CUT_OFF, EMPTY, FAILED, OK, REFUSED, Answer, Store
 
@@ -88,7 +88,7 @@ class RemoteLLM(StoredLLM):
         if estimate:
             self.budget.require(estimate)
 
-    def _answer(self, requests: dict[str, Request], store: Store) -> Iterator[tuple[str, Answer]]:
+    def _answer(self, requests: dict[str, Request], store: Store) -> Arrivals:
         def work(key: str, request: Request) -> tuple[str, Answer]:
             answer = self._with_retries(client, request, stop)
             if answer.status != FAILED:

@@ -1,11 +1,11 @@
 """GraphMAE: a masked graph autoencoder (Hou et al., 2022)."""
 
+import math
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
-from llm4gcl_core.errors import InputError
 from llm4gcl_core.methods.cosine import row_cosines
 from llm4gcl_core.methods.layers import Attend, PReLU, attention, drop_features, dropout, glorot
 from llm4gcl_core.methods.method import Method, Recipe
@@ -24,13 +24,12 @@ class GraphMAE(Method):
 
     def __init__(self, features: int, recipe: Recipe) -> None:
         super().__init__(features, recipe)
-        if any(width % HEADS for width in recipe.hidden):
-            raise InputError(f"GraphMAE's widths must be multiples of its {HEADS} heads.")
         widths = [features, *recipe.hidden]
         self.token = nn.Parameter(torch.zeros(1, features))
         self.weights = nn.ParameterList(glorot(*shape) for shape in pairwise(widths))
+        heads = math.gcd(HEADS, *recipe.hidden)
         self.attend = nn.ModuleList(
-            Attend(HEADS, w // HEADS, ATTENTION_DROPOUT) for w in widths[1:]
+            Attend(heads, w // heads, ATTENTION_DROPOUT) for w in widths[1:]
         )
         self.activations = nn.ModuleList(PReLU() for _ in widths[1:])
         self.bridge = glorot(widths[-1], widths[-1])

@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from llm4gcl_core.errors import InputError
 from llm4gcl_core.methods.layers import GCN, dropout
 from llm4gcl_core.methods.method import Method, Recipe
 from llm4gcl_core.methods.views import View
@@ -24,13 +23,12 @@ class S2GAE(Method):
 
     def __init__(self, features: int, recipe: Recipe) -> None:
         super().__init__(features, recipe)
-        if len(set(recipe.hidden)) > 1:
-            raise InputError(
-                "S2GAE multiplies its layers' outputs, so their widths must be equal, "
-                f"not {tuple(recipe.hidden)}."
-            )
         self.encoder = GCN([features, *recipe.hidden], batch_norm=False)
-        crossed = len(recipe.hidden) * sum(recipe.hidden)
+        width = min(recipe.hidden)  # the decoder multiplies layers, so wider ones are narrowed
+        self.narrow = nn.ModuleList(
+            nn.Identity() if w == width else nn.Linear(w, width) for w in recipe.hidden
+        )
+        crossed = len(recipe.hidden) ** 2 * width
         self.hidden = nn.ModuleList(nn.Linear(n, DECODER_WIDTH) for n in (crossed, DECODER_WIDTH))
         self.output = nn.Linear(DECODER_WIDTH, 1)
 
@@ -40,6 +38,7 @@ class S2GAE(Method):
         hidden = edges.pairs[:, ~keep]
         hidden = hidden[:, torch.randperm(hidden.shape[1], device=keep.device)[:MAX_PAIRS]]
         layers = self.encoder.layers(replace(first, adjacency=edges.adjacency(keep)), DROPOUT)
+        layers = [narrow(layer) for narrow, layer in zip(self.narrow, layers, strict=True)]
         pairs = torch.cat([hidden, torch.randint_like(hidden, edges.num_nodes)], dim=1)
         real, random = self.decode(torch.stack(layers, dim=1), pairs).view(2, hidden.shape[1])
         return (F.softplus(-real) + F.softplus(random)).sum() / max(len(real), 1)

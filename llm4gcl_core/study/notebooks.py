@@ -23,6 +23,8 @@ PACKAGE = Path(__file__).parent.parent
 # A wheel carries the notebooks inside the package; a clone has them beside it.
 SHIPPED = next(p for p in (PACKAGE / "notebooks", PACKAGE.parent / "notebooks") if p.is_dir())
 TOUR = "00"
+# These describe the run, and are no mistake beside a notebook that has no use for them.
+RUN_WIDE = {"profile", "out", "jobs", "scheduler", "llm", "base_url", "max_cost", "llm_options"}
 
 
 class OwnKernel(AsyncKernelManager):
@@ -66,7 +68,7 @@ def run_notebooks(
     paths = [choose("notebook", number, available) for number in wanted]
     declared = {path: set(papermill.inspect_notebook(str(path))) for path in paths}
     for name in parameters:
-        require_known("parameter", name, {"profile", "out"}.union(*declared.values()))
+        require_known("parameter", name, RUN_WIDE.union(*declared.values()))
     known = {name: value for name, value in parameters.items() if name in Settings.model_fields}
     settings = [load_settings(path.stem, known) for path in paths]
 

@@ -56,6 +56,7 @@ SAVED = {
     "spaces": as_text([[f" {a} ", b, f" {c}"] for a, b, c in ROWS]),
     "other names": as_text([["Node ID", "CONTENT", "Category"], *ROWS[1:]]),
     "empty columns": as_text([["", *row, "", ""] for row in ROWS]),
+    "no-break spaces": as_text().replace(" ", "\xa0"),
     "decomposed accents": as_text().replace("é", "e\u0301"),
 }
 
@@ -106,6 +107,7 @@ def test_merges_are_counted(tmp_path):
         ("id,text,split\n1,a,tset\n", "a,b", r"line 2: the split 'tset'"),
         ("id,text\n1,café\n".encode("cp1252"), "a,b", "--encoding"),
         ("id,text\n1,a\n".encode("utf-16-le"), "a,b", "--encoding"),
+        ("id,text,label\n1,a,Tea\n2,b,tea.\n", "a,b", r"line 3.*'Tea'.*--exact-labels"),
         ("", "a,b", "is empty"),
     ],
 )

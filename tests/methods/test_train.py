@@ -10,7 +10,7 @@ from llm4gcl_core.methods.supervised import supervised_predictions
 from llm4gcl_core.methods.train import make_recipe, train
 from llm4gcl_core.methods.views import View
 
-SMALL = {"epochs": 5, "hidden": (16, 16)}
+SMALL = {"epochs": 5, "hidden": (18, 10)}
 
 
 @pytest.fixture(scope="module")
