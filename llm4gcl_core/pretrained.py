@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -41,6 +42,18 @@ def loading(model: str) -> Iterator[None]:
             yield
     finally:
         logging.set_verbosity(level)
+
+
+def load_generator(model: str, dtype: torch.dtype) -> Any:
+    """A language model, encoder-decoder or causal."""
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
+
+    with loading(model):
+        config = AutoConfig.from_pretrained(model)
+        if getattr(config, "dense_act_fn", None) == "gelu_new":
+            config.dense_act_fn = "gelu_pytorch_tanh"  # T5's own function, in one kernel
+        kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+        return kind.from_pretrained(model, config=config, dtype=dtype)
 
 
 def revision(model: str) -> str:

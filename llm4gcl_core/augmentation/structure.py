@@ -37,6 +37,17 @@ class StructureJob:
                 for node, others in self.asked
             ]
 
+    def blind_edits(self, dropped: int, added: int, seed: int) -> TextGraph:
+        """The control for the model's judgement: as many edits, drawn from the same candidates."""
+        graph, rng = self.prompter.graph, np.random.default_rng(seed)
+        edges = _edge_set(graph)
+        asked = {_pair(node, other) for node, others in self.asked for other in others}
+        votes = []
+        for pool, count, linked in ((asked & edges, dropped, False), (asked - edges, added, True)):
+            pairs = sorted(pool)
+            votes += [(pairs[i], linked) for i in rng.permutation(len(pairs))[:count]]
+        return apply_votes(graph, votes)
+
     def _read(self, position: int, text: str) -> list[bool] | None:
         if self.requests[position].choices:
             return [bool(read_shares(text)[0] > 0.5)]
@@ -81,7 +92,7 @@ def count_edits(graph: TextGraph, edited: TextGraph) -> tuple[int, int]:
 
 
 def random_edits(graph: TextGraph, dropped: int, added: int, seed: int) -> TextGraph:
-    """The control for GSA: as many edits, at random."""
+    """The control for GSA as a whole: as many edits, anywhere in the graph."""
     rng, edges = np.random.default_rng(seed), _edge_set(graph)
     added = min(added, graph.num_nodes * (graph.num_nodes - 1) // 2 - len(edges))
     new: set[Pair] = set()

@@ -7,19 +7,19 @@ from torch import Tensor, nn
 
 from llm4gcl_core.errors import InputError
 from llm4gcl_core.gnp.questions import LETTERS, Question
-from llm4gcl_core.pretrained import loading
+from llm4gcl_core.pretrained import load_generator, loading
 
 DEFAULT_LLM = "google/flan-t5-small"
 
 
 class Reader(nn.Module):
     def __init__(self, name: str, tuning: str) -> None:
-        from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+        from transformers import AutoTokenizer
 
         super().__init__()
         with loading(name):
             self.tokenizer = AutoTokenizer.from_pretrained(name)
-            self.llm = AutoModelForSeq2SeqLM.from_pretrained(name, dtype=torch.float32)
+        self.llm = load_generator(name, torch.float32)
         # Soft tokens are padded on the left, which is harmless only under relative positions.
         if "t5" not in self.llm.config.model_type:
             raise InputError(f"GNP needs a T5 model, such as {DEFAULT_LLM}; {name!r} is not one.")

@@ -13,7 +13,14 @@ from llm4gcl_core import runtime
 from llm4gcl_core.errors import require_counts
 from llm4gcl_core.llm.base import Arrivals, Request, StoredLLM
 from llm4gcl_core.llm.store import CUT_OFF, EMPTY, OK, Answer, Store
-from llm4gcl_core.pretrained import Tokens, batches_by_length, loading, padded, revision
+from llm4gcl_core.pretrained import (
+    Tokens,
+    batches_by_length,
+    load_generator,
+    loading,
+    padded,
+    revision,
+)
 
 Prefix = tuple[int, ...]
 
@@ -39,11 +46,7 @@ class LocalLLM(StoredLLM):
 
     @cached_property
     def model(self) -> Any:
-        from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
-
-        kind = AutoModelForSeq2SeqLM if self.is_seq2seq else AutoModelForCausalLM
-        with loading(self.name):
-            return kind.from_pretrained(self.name, dtype=runtime.precision()).to(runtime.device())
+        return load_generator(self.name, runtime.precision()).to(runtime.device())
 
     def count_tokens(self, text: str) -> int:
         return len(self._plain(text))

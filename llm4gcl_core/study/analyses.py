@@ -77,7 +77,8 @@ def edge_edits(graphs: Graphs, dataset: str) -> pd.DataFrame:
     graph = graphs[dataset]
     versions = {"Original": graph}
     if GSA in graphs.kinds(dataset):
-        for name, structure in (("GSA", "llm"), ("Random edits", "random")):
+        names = {"llm": "GSA", "blind": "Random candidates", "random": "Random edits"}
+        for structure, name in names.items():
             versions[name] = graphs.views(Trial(dataset, "", structure=structure))[0]
     rows = [
         (graph.name, name, view.num_edges, *count_edits(graph, view), view.homophily())

@@ -86,7 +86,7 @@ class Graphs:
 
     def _needs(self, trial: Trial) -> list[str]:
         if trial.structure:
-            require_known("structure", trial.structure, ["llm", "random"])
+            require_known("structure", trial.structure, ["llm", "random", "blind"])
         if trial.prompt == "mixture":
             prompts = [kind for kind in self.kinds(trial.dataset) if kind != GSA]
         else:
@@ -106,6 +106,8 @@ class Graphs:
             view = self.answered(trial.dataset, GSA)
         if trial.structure == "random":
             view = random_edits(graph, *count_edits(graph, view), trial.seed)
+        if trial.structure == "blind" and (job := self.plan(trial.dataset, GSA).structure):
+            view = job.blind_edits(*count_edits(graph, view), trial.seed)
         answers = [self.answered(trial.dataset, k).texts for k in self._needs(trial) if k != GSA]
         if trial.append:
             answers = [list(map(appended, texts, graph.texts)) for texts in answers]

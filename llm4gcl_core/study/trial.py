@@ -14,7 +14,7 @@ class Trial:
     model: str | None = None  # the text encoder; default: the profile's
     pooling: str | None = None
     prompt: str | None = None  # the second view's texts: "sas", "idr", "sar", or "mixture"
-    structure: str | None = None  # the second view's edges: "llm", or as many "random" edits
+    structure: str | None = None  # its edges: "llm", or the controls "random" and "blind"
     masking: bool = True  # random masking on top of a second view
     append: bool = False  # keep each node's own text after the LLM's answer
 

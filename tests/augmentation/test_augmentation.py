@@ -111,6 +111,16 @@ def test_random_edits_are_as_many(dropped, added):
     assert count_edits(GRAPH, random_edits(GRAPH, dropped, added, seed=0)) == (dropped, added)
 
 
+def test_blind_edits_are_as_many_and_among_the_candidates(graph):
+    job = Augmentation(graph, unsent(), structure=True, candidates=2).structure
+    edited = job.blind_edits(10, 20, seed=0)
+    assert count_edits(graph, edited) == (10, 20)
+    changed = {frozenset(p) for p in graph.pairs.T.tolist()} ^ {
+        frozenset(p) for p in edited.pairs.T.tolist()
+    }
+    assert changed <= {frozenset((node, other)) for node, others in job.asked for other in others}
+
+
 def test_a_view_over_the_same_nodes(graph, server):
     view = gcl.augment(graph, gcl.load_llm("m", server.url), "idr", True, candidates=2, append=True)
     assert view.ids == graph.ids
