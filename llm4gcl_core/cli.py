@@ -58,6 +58,7 @@ GROUPS = {
         "max_cost": _option(float, "The most to spend, in US dollars. Default: 5."),
         "price": _option(tuple[float, float], "US dollars per million tokens, in and out."),
         "concurrency": _option(int, "Requests in flight. Default: 48."),
+        "timeout": _option(float, "Seconds to wait for an answer. Default: 120."),
         "context": _option(int, "The tokens that a prompt and its answer may take."),
         "max_tokens": _option(int, "The longest answer."),
     },
@@ -271,7 +272,9 @@ def classify(
     from llm4gcl_core.recipes.classification import Classification
 
     if not dry_run:
-        check_output(_required(out), TABLE_FORMATS, [Path(dataset)])
+        check_output(
+            _required(out), TABLE_FORMATS, [Path(dataset), Path(llm.removeprefix("recorded:"))]
+        )
     graph, source = gcl.load_graph(dataset, **reading), gcl.load_llm(llm, **endpoint)
     pairs = zip(graph.ids, graph.labels.tolist(), strict=True)
     known = {node: graph.class_names[label] for node, label in pairs if use_labels and label >= 0}

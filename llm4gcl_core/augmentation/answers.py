@@ -23,6 +23,7 @@ VERDICT = re.compile(
     r"""(?:^|[,;{])[\s*"'\-]*(?:C|candidate\s*C?)?(\d+)[\s*"']*[:.)=\-][\s*"']*(yes|no)\b""",
     re.I | re.M,
 )
+THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.S)  # how reasoning models may begin
 QUOTATION = re.compile(r'"(?:[^"\\\n]|\\.){6,}"')
 
 
@@ -50,7 +51,8 @@ def consult(
     for part, tolerated in (pilot, (requests[PILOT:], max_unusable)):
         for answer in llm.ask(part):
             arrived = answer.status in (OK, CUT_OFF)
-            values.append(read(len(answers), answer.text) if arrived else None)
+            said = THINKING.sub("", answer.text).strip()
+            values.append(read(len(answers), said) if arrived and said else None)
             outcomes[UNREADABLE if arrived and values[-1] is None else answer.status] += 1
             answers.append(answer)
         unusable = [answer for answer, v in zip(answers, values, strict=True) if v is None]
@@ -103,13 +105,24 @@ def read_verdicts(text: str, candidates: int) -> list[bool] | None:
 
 
 def read_classes(text: str, classes: Sequence[str]) -> list[int]:
-    """The classes that a text names, in the order of their first mention."""
+    """The classes that a text names, in the order of their first mention.
+
+    List numbers and quoted passages are skipped. "IT" must be in capitals, or "it" would name it.
+    """
 
     def loose(words: str) -> str:
-        return " ".join(re.sub(r"[-_]", " ", words.casefold()).split())
+        return " ".join(re.sub(r"[-_]", " ", words).split())
 
-    number = {loose(name): index for index, name in enumerate(classes)}
-    longest_first = "|".join(map(re.escape, sorted(number, key=len, reverse=True)))
+    names = [loose(name) for name in classes]
+    order = sorted(range(len(names)), key=lambda index: -len(names[index]))
+    spellings = (
+        f"({re.escape(name)})" if re.fullmatch("[A-Z]{1,3}", name) else f"((?i:{re.escape(name)}))"
+        for name in (names[index] for index in order)
+    )
     # Only Latin letters and digits bound a name: other scripts may run words together.
-    mentions = re.findall(rf"(?<![a-z0-9])({longest_first})(?![a-z0-9])", loose(text))
-    return list(dict.fromkeys(number[mention] for mention in mentions))
+    mention = re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(spellings)})(?![A-Za-z0-9])")
+    text = QUOTATION.sub(
+        lambda quote: quote[0] if mention.fullmatch(loose(quote[0].strip('".,'))) else "",
+        re.sub(r"(?m)^\s*\d+[.)] +(?=\S)", "", text),
+    )
+    return list(dict.fromkeys(order[(m.lastindex or 1) - 1] for m in mention.finditer(loose(text))))

@@ -1,6 +1,8 @@
 """Which neighbours a prompt shows, and which edges GSA may drop or add."""
 
-import numpy as np
+import hashlib
+import heapq
+
 import scipy.sparse as sp
 import torch
 import torch.nn.functional as F
@@ -16,16 +18,18 @@ CLUSTER_SIZE, SEARCHED, BLOCK = 500, 8000, 1024
 def sampled_neighbours(graph: TextGraph, count: int) -> list[list[int]]:
     """Up to `count` for each node.
 
-    Each node has a fixed seed of its own, so that neither a trial's seed nor an edit elsewhere
-    in the graph changes its prompt and pays for a new answer.
+    They are drawn by a hash of the two ids. So neither a trial's seed nor an edit elsewhere in
+    the graph changes a node's prompt, and pays for a new answer.
     """
     rows = graph.edge_index[1].split(graph.degrees.tolist())
-    return [
-        row.tolist()
-        if len(row) <= count
-        else sorted(np.random.default_rng(node).choice(row.numpy(), count, replace=False).tolist())
-        for node, row in enumerate(rows)
-    ]
+
+    def draw(node: int, row: list[int]) -> list[int]:
+        def lot(other: int) -> bytes:
+            return hashlib.sha256(f"{graph.ids[node]}\0{graph.ids[other]}".encode()).digest()
+
+        return heapq.nsmallest(count, row, key=lot)
+
+    return [draw(node, row.tolist()) for node, row in enumerate(rows)]
 
 
 def least_similar_neighbours(graph: TextGraph, x: Tensor, count: int) -> list[list[int]]:

@@ -26,23 +26,27 @@ def graph_from_object(source: Any, options: ReadOptions) -> TextGraph:
 
 def _from_networkx(source: Any, options: ReadOptions) -> TextGraph:
     rows = [{**attributes, "id": node} for node, attributes in source.nodes(data=True)]
-    edges = pd.DataFrame(list(source.edges()), columns=["source", "target"], dtype=object)
-    return graph_from_tables(pd.DataFrame(rows, dtype=object), edges, options)
+    place = {node: index for index, node in enumerate(source)}
+    pairs = torch.tensor([(place[a], place[b]) for a, b in source.edges()]).view(-1, 2).T
+    graph = graph_from_tables(pd.DataFrame(rows, dtype=object), None, options)
+    return replace(graph.with_edges(pairs), notes={})
 
 
 def _from_pyg(data: Any, options: ReadOptions) -> TextGraph:
-    count = data.num_nodes
+    values = {PYG_NAMES.get(key, key): value for key, value in data.to_dict().items()}
+    names = values.pop("class_names", None)
+    # Without x, PyG guesses the number of nodes from the edges, and misses isolated ones.
+    count = len(values["text"]) if "text" in values else data.num_nodes
     columns: dict[str, list] = {"id": list(range(count))}
-    for key, value in data.to_dict().items():
+    for key, value in values.items():
         if isinstance(value, torch.Tensor):
-            value = value.squeeze(-1).tolist() if value.numel() == count else None
-        if key != "class_names" and hasattr(value, "__len__") and len(value) == count:
-            columns[PYG_NAMES.get(key, key)] = list(value)
-    if "y" in columns:
-        names = getattr(data, "class_names", None)
-        columns["y"] = [
-            (names[int(label)] if names else label) if label >= 0 else "" for label in columns["y"]
-        ]
+            value = value.flatten().tolist() if value.numel() == count else None
+        if hasattr(value, "__len__") and len(value) == count:
+            columns[key] = list(value)
+    if "y" in values:
+        if "y" not in columns:
+            raise InputError("y must hold one class for each node.")
+        columns["label"] = [_class_name(label, names) for label in columns.pop("y")]
     graph = graph_from_tables(pd.DataFrame(columns), None, options)
 
     if data.edge_index is not None and data.edge_index.numel():
@@ -57,3 +61,11 @@ def _from_pyg(data: Any, options: ReadOptions) -> TextGraph:
         features=None if data.x is None else data.x.detach().to_dense().float().cpu(),
         notes={},
     )
+
+
+def _class_name(label: Any, names: Any) -> Any:
+    if isinstance(label, str):
+        return label
+    if not label >= 0:
+        return ""
+    return label if names is None else names[int(label)]

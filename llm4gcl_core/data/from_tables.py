@@ -1,6 +1,7 @@
 """Build a graph from a table of nodes and a table of edges."""
 
 import unicodedata
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -63,6 +64,15 @@ def graph_from_tables(nodes: Source, edges: Source | None, options: ReadOptions)
         "label_column", options.label_column, [name for name in LABEL if name not in taken]
     )
     split_column = table.find("split_column", options.split_column, SPLIT)
+    # A column that only has a usual name may be something else: a mail's subject, a community.
+    if label_column is not None and not options.label_column:
+        is_own_name = plain(table.header[label_column]) == LABEL[0]
+        if not is_own_name and table.text(label_column).nunique() > max(20, len(table) / 2):
+            label_column = None
+    if split_column is not None and not options.split_column:
+        named_parts = table.text(split_column).str.lower().isin(PARTS.keys() - {""})
+        if plain(table.header[split_column]) != SPLIT[0] and not named_parts.any():
+            split_column = None
 
     ids = _ids(table, id_column)
     parts = zip(*(table.text(column).tolist() for column in text_columns), strict=True)
@@ -153,6 +163,12 @@ def _pairs(edges: Source | None, ids: pd.Series, options: ReadOptions) -> tuple[
         matches = ids.isin(table.header).sum()
         # Without a header the first row is an edge, even if it names unknown nodes by number.
         if (matches and not usual) or all(name.isdigit() for name in table.header):
+            if table.header == ["0", "1"] and table.header_row is not None:
+                warnings.warn(
+                    f"{table.source} starts with 0,1, which is read as an edge. If it is pandas' "
+                    "default header, pass source_column='0' and target_column='1'.",
+                    stacklevel=2,
+                )
             table = table.with_header_as_data()
     else:
         columns = [

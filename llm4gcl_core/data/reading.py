@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import lzma
+import re
 import zipfile
 import zlib
 from collections import Counter
@@ -41,8 +42,7 @@ def format_of(path: Path) -> str:
 def read_table(source: Source, names: Collection[str], encoding: str | None = None) -> Table:
     """Read a file or DataFrame. `names` are expected column names, which mark the header."""
     if isinstance(source, pd.DataFrame):
-        named_index = any(name is not None and name not in source for name in source.index.names)
-        return _from_frame(source.reset_index(drop=not named_index), "The DataFrame")
+        return _from_frame(source, "The DataFrame")
     path = Path(source).expanduser()
     kind, known = format_of(path), {plain(name) for name in names}
     if kind not in FORMATS:
@@ -55,7 +55,7 @@ def read_table(source: Source, names: Collection[str], encoding: str | None = No
         data = _read_within_limit(file, path)
         if kind == ".parquet":
             frame = pd.read_parquet(io.BytesIO(data), dtype_backend="numpy_nullable")
-            return _from_frame(frame.reset_index(drop=frame.index.name is None), str(path))
+            return _from_frame(frame, str(path))
         if kind == ".xlsx":
             return _read_workbook(data, path, known)
         return _read_delimited(data, path, known, encoding)
@@ -128,6 +128,8 @@ def _read_within_limit(file: IO[bytes], path: Path) -> bytes:
 
 
 def _from_frame(frame: pd.DataFrame, source: str) -> Table:
+    if named := [name for name in frame.index.names if name is not None and name not in frame]:
+        frame = frame.reset_index(named)
     frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1)).dropna(how="all")
     return Table(frame, [str(name) for name in frame.columns], source)
 
@@ -148,8 +150,11 @@ def _read_workbook(data: bytes, path: Path, known: set[str]) -> Table:
 
 
 def _read_delimited(data: bytes, path: Path, known: set[str], encoding: str | None) -> Table:
-    def rows(delimiter: str, **dialect: Any) -> Iterator[Row]:
+    def rows(delimiter: str, padded: bool = False, **dialect: Any) -> Iterator[Row]:
         lines = text_lines(io.BytesIO(data), encoding)
+        if padded:
+            blanks = re.compile(rf'(?<!")((?:"")*") +(?=[{delimiter}\r\n]|\Z)')
+            lines = (blanks.sub(r"\1", line) for line in lines)
         reader = csv.reader(
             lines, delimiter=delimiter, skipinitialspace=delimiter != "\t", **dialect
         )
@@ -176,6 +181,8 @@ def _read_delimited(data: bytes, path: Path, known: set[str], encoding: str | No
     try:
         return _from_rows(_filled(rows(delimiter, strict=True)), known, path, "line")
     except InputError:
+        with suppress(InputError):  # spaces after a closing quote
+            return _from_rows(_filled(rows(delimiter, True, strict=True)), known, path, "line")
         if delimiter == "\t":  # many tab-separated files use no quoting: a quote is just text
             with suppress(InputError):
                 unquoted = rows(delimiter, quoting=csv.QUOTE_NONE)

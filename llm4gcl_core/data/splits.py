@@ -57,7 +57,7 @@ def _random_split(graph: TextGraph, shots: int, seed: int) -> Split:
         if len(members) < 2:
             continue
         train, val = shots, wanted_val
-        if len(members) <= train + val:  # a small class keeps at least a quarter for testing
+        if len(members) - train - val < min(10, -(-len(members) // 4)):  # too few left to test
             train = min(shots, len(members) // 2)
             val = min(wanted_val, (len(members) - train) // 2)
         classes.append(members.tensor_split([train, train + val]))

@@ -17,8 +17,8 @@ def plain(name: object) -> str:
 
 def cell_text(value: object) -> str:
     """A cell as text. Spreadsheets and DataFrames hold the id 7 as 7.0, which is still 7."""
-    if isinstance(value, str):
-        return value
+    if isinstance(value, str):  # JSON can hold half an emoji, which nothing else takes
+        return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, bytes):
         return value.decode()
     if pd.api.types.is_scalar(value) and pd.isna(value):

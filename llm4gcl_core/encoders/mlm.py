@@ -27,7 +27,9 @@ class Head(nn.Module):
             self.model, found = AutoModelForMaskedLM.from_pretrained(
                 name, dtype=torch.float32, output_loading_info=True
             )
-        self.is_fresh = any(key.endswith("dense.weight") for key in found["missing_keys"])
+        self.is_fresh = any(
+            key.endswith(("dense.weight", "transform.weight")) for key in found["missing_keys"]
+        )
         # Every architecture lays its head out differently, but each feeds it from its body.
         body = self.model.base_model.requires_grad_(False)
         body.forward = lambda *_, inputs_embeds, **__: BaseModelOutput(inputs_embeds)

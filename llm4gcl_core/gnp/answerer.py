@@ -171,8 +171,8 @@ class Answerer:
 
     def _subgraphs(self, questions: Sequence[Question]) -> Iterator[list[Subgraph]]:
         source = self.variant.subgraphs
-        if source == "shuffled" and len(questions) < 2:
-            raise InputError("The shuffled control borrows subgraphs, so it needs two questions.")
+        if source == "shuffled" and len(questions) < 2:  # there is nobody to borrow from
+            source = "none"
         ring = np.random.default_rng(self.seed).permutation(len(questions))
         lender = dict(zip(ring, np.roll(ring, 1), strict=True))  # never the question itself
         for index, question in enumerate(questions):

@@ -48,6 +48,7 @@ CHECKSUMS = {
     "ori_pqal.json": "8b3276be8942ebbd77f3ddcda12c1749bf0e490045a736fd8438ee40cf37a41d",
     "test_ground_truth.json": "939fe566f09017d13b1ca64d2ddfee0bc2374b366048152997669cccedc44d51",
 }
+FILE_ENDING = re.compile(r"\.[a-z]+(\.(gz|bz2|xz|zip))?$", re.I)
 Parts = tuple[list[Question], list[Question], list[Question]]
 
 
@@ -214,4 +215,4 @@ def load_questions(source: str | Path = "hpo", encoding: str | None = None) -> Q
         train, val, test = parts["train"], [], parts["val"]
     if not test:
         raise InputError(f"{path} has no questions to test on.")
-    return QuestionSet(path.resolve().name.split(".")[0], train, val, test).with_validation()
+    return QuestionSet(FILE_ENDING.sub("", path.resolve().name), train, val, test).with_validation()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from llm4gcl_core import runtime
 from llm4gcl_core.errors import InputError
 from llm4gcl_core.gnp.questions import LETTERS, Question
 from llm4gcl_core.pretrained import load_generator, loading
@@ -23,6 +24,11 @@ class Reader(nn.Module):
         # Soft tokens are padded on the left, which is harmless only under relative positions.
         if "t5" not in self.llm.config.model_type:
             raise InputError(f"GNP needs a T5 model, such as {DEFAULT_LLM}; {name!r} is not one.")
+        runtime.require_memory(
+            self.llm.num_parameters() * (16 if tuning == "full" else 6),
+            f"{name} ({tuning})",
+            "Use a smaller model, or LoRA.",
+        )
         self.llm.requires_grad_(tuning == "full")
         if tuning == "lora":
             from peft import LoraConfig, inject_adapter_in_model

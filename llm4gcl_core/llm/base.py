@@ -4,11 +4,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
+from llm4gcl_core.errors import InputError
 from llm4gcl_core.llm.store import Answer, Store, digest
 from llm4gcl_core.progress import progress
 
 Arrivals = Generator[tuple[str, Answer], None, None]
+
+
+def host_of(base_url: str) -> str:
+    """Refuses an address that could hold a secret, without repeating it."""
+    url = urlsplit(base_url)
+    if url.scheme not in ("http", "https") or not url.hostname or "@" in url.netloc or url.query:
+        raise InputError(
+            "base_url must look like https://host/v1, with no password or query. "
+            "A key belongs in LLM4GCL_API_KEY."
+        )
+    return url.hostname
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,18 @@ def is_passing(error: BaseException) -> bool:
     return (busy and not _is_quota(error)) or rejected_parameter(error) is not None
 
 
+def _never_connected(error: openai.APIError) -> bool:
+    # By name: which HTTP library raises them depends on the version of openai.
+    return type(error.__cause__).__name__ in ("ConnectError", "ConnectTimeout", "ProxyError")
+
+
+def may_be_billed(error: openai.APIError) -> bool:
+    """Whether the provider may have finished an answer that did not arrive."""
+    if isinstance(error, openai.APIStatusError):
+        return error.status_code in (504, 524)  # a gateway gave up waiting
+    return not _never_connected(error)
+
+
 def _is_quota(error: openai.APIStatusError) -> bool:
     return error.status_code == 402 or "insufficient_quota" in (error.code, error.type)
 
@@ -25,8 +37,7 @@ def _is_quota(error: openai.APIStatusError) -> bool:
 def fatal(error: openai.APIError) -> str | None:
     """Why every other request would fail as this one did, if it would."""
     if not isinstance(error, openai.APIStatusError):
-        timed_out = isinstance(error, openai.APITimeoutError)
-        return None if timed_out else "the server cannot be reached"
+        return "the server cannot be reached" if _never_connected(error) else None
     if _is_quota(error):
         return "the quota is exhausted"
     if error.status_code in (401, 403):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from llm4gcl_core import runtime
-from llm4gcl_core.errors import require_counts
+from llm4gcl_core.errors import InputError, require_counts
 from llm4gcl_core.llm.base import Arrivals, Request, StoredLLM
 from llm4gcl_core.llm.store import CUT_OFF, EMPTY, OK, Answer, Store
 from llm4gcl_core.pretrained import (
@@ -117,6 +117,8 @@ class LocalLLM(StoredLLM):
         one decoder step is usually enough.
         """
         spellings = [(*self._plain(choice), self.eos) for choice in choices]
+        if len(set(spellings)) < len(choices):
+            raise InputError(f"{self.name!r} cannot tell these names apart: {', '.join(choices)}.")
         following: dict[Prefix, set[int]] = defaultdict(set)
         for spelling in spellings:
             for length, token in enumerate(spelling):
@@ -144,7 +146,7 @@ class LocalLLM(StoredLLM):
                 "decoder_input_ids": batch["input_ids"].new_tensor([start] * len(rows)),
             }
         else:
-            inputs = padded([[*row, *prefix] for row in rows], self.pad, left=True)
-            positions = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
-            inputs.update(position_ids=positions, logits_to_keep=1)
+            batch = padded([[*row, *prefix] for row in rows], self.pad, left=True)
+            positions = (batch["attention_mask"].cumsum(1) - 1).clamp(min=0)
+            inputs = {**batch, "position_ids": positions, "logits_to_keep": 1}
         return self.model(**inputs, use_cache=False).logits[:, -1].float().cpu()

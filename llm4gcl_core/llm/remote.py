@@ -8,14 +8,13 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from itertools import islice
 from typing import Any
-from urllib.parse import urlsplit
 
 import openai
 import tenacity
 
 from llm4gcl_core.errors import InputError, RunError, require_counts
 from llm4gcl_core.llm import faults
-from llm4gcl_core.llm.base import Arrivals, Request, StoredLLM
+from llm4gcl_core.llm.base import Arrivals, Request, StoredLLM, host_of
 from llm4gcl_core.llm.cost import Budget, Price, listed_price
 from llm4gcl_core.llm.store import CUT_OFF, EMPTY, FAILED, OK, REFUSED, Answer, Store
 
@@ -41,13 +40,7 @@ class RemoteLLM(StoredLLM):
         self.name, self.context, self.concurrency = model, context, concurrency
         self.endpoint = (base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
         self.max_tokens, self.timeout, self.budget = max_tokens, timeout, budget
-        url = urlsplit(self.endpoint)
-        if url.scheme not in ("http", "https") or not url.hostname or url.username or url.query:
-            raise InputError(
-                "base_url must look like https://host/v1, with no password or query. "
-                "A key belongs in LLM4GCL_API_KEY."
-            )
-        self._own_machine = _is_loopback(url.hostname)
+        self._own_machine = _is_loopback(host_of(self.endpoint))
         if price is not None and (len(price) != 2 or not all(part >= 0 for part in price)):
             raise InputError("price is two numbers: US dollars per million tokens in, and out.")
         # A server on this machine may be a proxy for a paid model, so a known name has its price.
@@ -68,6 +61,9 @@ class RemoteLLM(StoredLLM):
 
     def _max_tokens(self, request: Request) -> int:
         return self.max_tokens or request.max_tokens
+
+    def room(self, max_tokens: int) -> int:
+        return super().room(self.max_tokens or max_tokens)
 
     def _decoding(self, request: Request) -> object:
         return {"temperature": 0, "max_tokens": self._max_tokens(request)}
@@ -100,7 +96,7 @@ class RemoteLLM(StoredLLM):
         client = openai.OpenAI(
             api_key=self._api_key() or "none",
             base_url=self.endpoint,
-            timeout=self.timeout,
+            timeout=openai.Timeout(self.timeout, connect=min(self.timeout, 5.0)),
             max_retries=0,  # its own retries would also repeat an exhausted quota
         )
         waiting, stop, failures = iter(requests.items()), threading.Event(), 0
@@ -154,7 +150,7 @@ class RemoteLLM(StoredLLM):
         )
         most = self.price.of(len(request.prompt.encode()) + 48, limit)  # a token is a byte or more
         self.budget.reserve(most)
-        cost = 0.0
+        cost, estimate = 0.0, self._max_cost([request]) or 0.0
         try:
             if stop.is_set():
                 return Answer("the job was stopped", FAILED)
@@ -164,14 +160,15 @@ class RemoteLLM(StoredLLM):
             answer = self._read(reply, request)
             cost = answer.cost
             return answer
-        except openai.APITimeoutError:
-            cost = self._max_cost([request]) or 0.0  # the provider may have finished, and billed
-            raise
-        except openai.APIStatusError as error:
-            if parameter := faults.rejected_parameter(error):
+        except openai.APIError as error:
+            cost = estimate if faults.may_be_billed(error) else 0.0
+            if isinstance(error, openai.APIStatusError) and (
+                parameter := faults.rejected_parameter(error)
+            ):
                 self._rejected.add(parameter)
             raise
         except ValueError:
+            cost = estimate
             return Answer("the reply was not valid JSON", FAILED)
         finally:
             self.budget.settle(most, cost)

@@ -1,5 +1,7 @@
 """The cheap things that could explain a method's gain. None of them trains."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -10,11 +12,11 @@ from llm4gcl_core.methods.sparse import Sparse
 from llm4gcl_core.methods.views import Edges, View
 
 
-def features_alone(graph: TextGraph, x: Tensor, seed: int = 0) -> Tensor:
+def features_alone(graph: TextGraph, x: Tensor, *_: object) -> Tensor:
     return graph.check_rows(x)
 
 
-def smoothed(graph: TextGraph, x: Tensor, seed: int = 0) -> Tensor:
+def smoothed(graph: TextGraph, x: Tensor, *_: object) -> Tensor:
     return personalised_pagerank(Edges(graph).adjacency(), graph.check_rows(x), restart=0.2)
 
 
@@ -27,9 +29,9 @@ def personalised_pagerank(adjacency: Sparse, x: Tensor, restart: float) -> Tenso
 
 
 @torch.no_grad()
-def untrained(graph: TextGraph, x: Tensor, seed: int = 0) -> Tensor:
-    """BGRL's and GBT's encoder with its initial weights."""
+def untrained(graph: TextGraph, x: Tensor, seed: int, hidden: Sequence[int]) -> Tensor:
+    """The contrastive methods' encoder with its initial weights."""
     view = View.of(graph, x)
     with runtime.seeded(seed), runtime.mixed_precision():
-        encoder = GCN([view.width, 512, 256], batch_norm=True).to(runtime.device())
+        encoder = GCN([view.width, *hidden], batch_norm=True).to(runtime.device())
         return encoder(view).float().cpu()

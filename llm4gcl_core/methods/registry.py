@@ -1,5 +1,9 @@
 """Every graph method by name. A new method is one file, and one line here."""
 
+from collections.abc import Callable
+
+from torch import Tensor
+
 from llm4gcl_core.methods import controls
 from llm4gcl_core.methods.bgrl import BGRL
 from llm4gcl_core.methods.gbt import GBT
@@ -16,7 +20,7 @@ METHODS: dict[str, type[Method]] = {
     "s2gae": S2GAE,
 }
 
-CONTROLS = {
+CONTROLS: dict[str, Callable[..., Tensor]] = {
     "alone": controls.features_alone,
     "smoothed": controls.smoothed,
     "untrained": controls.untrained,

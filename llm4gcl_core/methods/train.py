@@ -69,7 +69,7 @@ def pretrain_views(
     if graph.num_nodes < 2:
         raise InputError("A graph method needs at least two nodes.")
     if method in CONTROLS:
-        return [CONTROLS[method](graph, x, seed)]
+        return [CONTROLS[method](graph, x, seed, make_recipe("gbt", **settings).hidden)]
 
     recipe = make_recipe(method, **settings)
     if not masking:

@@ -45,7 +45,11 @@ def _describe(rows: pd.DataFrame) -> str:
 
 
 def chosen(rows: pd.DataFrame, within: list[str], highest: bool = True) -> pd.DataFrame:
-    """In each group, the rows of the configuration with the best mean validation accuracy."""
+    """In each group, the rows of the configuration with the best mean validation accuracy.
+
+    Each split chooses for itself, since its validation nodes are other splits' test nodes.
+    """
+    within = [*within, "split"]
     keys = list(dict.fromkeys([*within, *(name for name in CONFIGURATION if name in rows)]))
     rows = rows.reset_index(drop=True)
     configurations = rows.groupby(keys, dropna=False, sort=False)
@@ -71,27 +75,30 @@ def worst(rows: pd.DataFrame) -> Scores:
 def varies(rows: pd.DataFrame, option: str, across: list[str]) -> Scores:
     """Whether the best `option` differs between the cells that `across` makes.
 
-    It takes the clearest reversal on validation, A over B in one cell and B over A in another,
-    and estimates the smaller of the two leads on the test nodes.
+    On the first split's validation nodes it takes the clearest case of A winning one cell and B
+    another, and estimates the smaller of the two leads on that split's test nodes. If one option
+    wins everywhere, B is its closest rival, whose lead should then be negative.
     """
-    rows = chosen(rows, [*across, option])
+    rows = chosen(rows[rows["split"] == 0], [*across, option])
     cells = {key: dict(list(cell.groupby(option))) for key, cell in rows.groupby(across)}
+    val = {
+        key: {k: r["val_accuracy"].mean() for k, r in cell.items()} for key, cell in cells.items()
+    }
+    winner = {key: max(scores, key=scores.__getitem__) for key, scores in val.items()}
 
-    def lead(cell: Any, first: str, second: str) -> float:
-        return (
-            cells[cell][first]["val_accuracy"].mean() - cells[cell][second]["val_accuracy"].mean()
-        )
+    def clearness(case: tuple) -> tuple[bool, float]:
+        here, there, a, b = case
+        return winner[there] == b, min(val[here][a] - val[here][b], val[there][b] - val[there][a])
 
-    reversals = [
-        (here, there, first, second)
+    cases = [
+        (here, there, winner[here], rival)
         for here, there in permutations(cells, 2)
-        for first, second in permutations(sorted(cells[here].keys() & cells[there].keys()), 2)
+        for rival in sorted(cells[here].keys() & cells[there].keys())
+        if rival != winner[here] and winner[here] in cells[there]
     ]
-    if not reversals:
+    if not cases:
         return Scores({})
-    here, there, first, second = max(
-        reversals, key=lambda r: min(lead(r[0], r[2], r[3]), lead(r[1], r[3], r[2]))
-    )
+    here, there, first, second = max(cases, key=clearness)
     one = estimate(cells[here][first]) - estimate(cells[here][second])
     other = estimate(cells[there][second]) - estimate(cells[there][first])
     places = [", ".join(map(shown, across, cell)) for cell in (here, there)]

@@ -6,7 +6,7 @@ NAMES = {
     "gcn": "GCN", "gat": "GAT", "graphcl": "GraphCL", "bgrl": "BGRL", "gbt": "GBT",
     "graphmae": "GraphMAE", "s2gae": "S2GAE", "embed": "embed (recipe)",
     "alone": "Features alone", "smoothed": "Smoothed features", "untrained": "Untrained GNN",
-    "shallow": "Shallow", "fix": "FIX (sentence)", "fix_cls": "FIX (first token)", "mlm": "MLM",
+    "shallow": "Shallow", "fix": "FIX (pooled)", "fix_cls": "FIX (first token)", "mlm": "MLM",
     "tacl": "TACL", "giant": "GIANT", "sas": "SAS", "idr": "IDR", "sar": "SAR", "gsa": "GSA",
     "mixture": "Mixture", "llm_only": "LLM only", "classify": "classify (recipe)",
     "hard_prompt_1": "Hard prompt 1", "hard_prompt_2": "Hard prompt 2",

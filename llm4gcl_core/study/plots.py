@@ -241,7 +241,7 @@ class Subgraphs(Plot):
                 strict=True,
             )
         )
-        for axes, case in _panels(figure, rows, ["case"], (5.2, 4.6)):
+        for axes, case in _panels(figure, rows, ["case"], (5.4, 3.8)):
             roles = dict(zip(case["head"], case["head_role"], strict=True))
             edges = case.dropna(subset="tail")
             roles |= dict(zip(edges["tail"], edges["tail_role"], strict=True))
@@ -262,15 +262,9 @@ class Subgraphs(Plot):
                 )
             for node, (x, y) in places.items():
                 axes.scatter(x, y, 90, shades[roles[node]], zorder=3, gid=roles[node])
-                above = y >= -0.01
-                axes.text(
-                    x,
-                    y + (0.1 if above else -0.1),
-                    textwrap.fill(node, 22),
-                    size=8,
-                    ha="center",
-                    va="bottom" if above else "top",
-                )
-            axes.set(xlim=(-1.6, 1.6), ylim=(-1.5, 1.6))
+                side = "left" if x > 0.2 else "right" if x < -0.2 else "center"  # outside the ring
+                label = textwrap.fill(node, 18, max_lines=4, placeholder="...")
+                axes.text(1.12 * x, 1.25 * y, label, size=8, ha=side, va="center")
+            axes.set(xlim=(-2.1, 2.3), ylim=(-1.5, 1.5))
             axes.axis("off")
         _legend(figure)

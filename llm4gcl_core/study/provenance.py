@@ -18,6 +18,10 @@ from llm4gcl_core.study.settings import Settings
 def provenance(settings: Settings, models: Iterable[str]) -> dict[str, Any]:
     on_gpu = runtime.device().type == "cuda"
     cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
+    machine = {
+        "hardware": torch.cuda.get_device_name() if on_gpu else cpu,
+        "precision": str(runtime.precision()).removeprefix("torch."),
+    }
     return {
         "commit": _commit(),
         "source": source_fingerprint()[:16],
@@ -28,8 +32,7 @@ def provenance(settings: Settings, models: Iterable[str]) -> dict[str, Any]:
             "python": platform.python_version(),
             **versions(),
         },
-        "hardware": torch.cuda.get_device_name() if on_gpu else cpu,
-        "precision": str(runtime.precision()).removeprefix("torch."),
+        **({"hardware": "the workers of a Dask cluster"} if settings.scheduler else machine),
     }
 
 

@@ -17,6 +17,7 @@ from pydantic import (
 )  # fmt: skip
 
 from llm4gcl_core.errors import InputError, require_known
+from llm4gcl_core.llm.base import host_of
 
 PROFILES = Path(__file__).parent / "profiles"
 T = TypeVar("T")
@@ -97,6 +98,8 @@ def load_settings(notebook: str, parameters: Mapping[str, Any]) -> Settings:
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the profile {path}: {error}") from None
     own = profile.pop("notebook", {}).get(notebook.split("_")[0], {})
+    if "base_url" in given:
+        host_of(str(given["base_url"]))  # before papermill writes it into a notebook
     if "llm" in given:
         given["llm_by_dataset"] = {}
     try:

@@ -113,9 +113,7 @@ def embeddings(job: Job) -> tuple[list[Tensor], float]:
         (graph, x), second = second, None
     if trial.method == "alone":
         return [x], text_seconds
-    recipe = (
-        {} if trial.method in CONTROLS else {"epochs": settings.epochs, "hidden": settings.hidden}
-    )
+    recipe = {"epochs": settings.epochs, "hidden": settings.hidden}
 
     def train() -> Tensors:
         views = pretrain_views(graph, x, trial.method, trial.seed, second, trial.masking, **recipe)
@@ -126,7 +124,7 @@ def embeddings(job: Job) -> tuple[list[Tensor], float]:
 
     inputs: list[object] = [graph.edge_index, x, second and (second[0].edge_index, second[1])]
     if trial.method == RECIPE:
-        code = ["methods/", "recipes/", *ENCODER_CODE]
+        code = ["methods/", "recipes/", "evaluation/probe.py", *ENCODER_CODE]
         found, seconds = cached("embeddings", code, [inputs, graph.texts], recommended)
     else:
         inputs += [trial.method, trial.seed, trial.masking, recipe]

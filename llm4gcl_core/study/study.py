@@ -106,6 +106,9 @@ class Study:
     def run_qa(self, trials: Iterable[QATrial]) -> pd.DataFrame:
         """A row for each trial, with the 95% interval of its configuration."""
         jobs = [(trial, self.benchmark(trial.dataset), self.settings) for trial in trials]
+        names = {trial.dataset: benchmark.questions.name for trial, benchmark, _ in jobs}
+        if len(set(names.values())) < len(names):
+            raise InputError(f"Sets of questions need different names: {', '.join(names)}.")
         rows = pd.concat(self._map(qa.run_qa, jobs, "trials"))
         repeated = rows.drop(columns="outcomes").duplicated()
         return qa.with_intervals(rows[~repeated].reset_index(drop=True))

@@ -73,6 +73,26 @@ def test_reading_verdicts(answer, expected):
 def test_reading_classes():
     classes = ["Theory", "Learning", "Rule Learning", "C++", "AI"]
     assert read_classes("Rule-learning, maybe c++ or THEORY, as said.", classes) == [2, 3, 0]
+    assert read_classes('"Learning to ai" is "Theory". ai ai!', classes) == [0]
+    assert read_classes("1. Category 3", ["1", "2", "3"]) == [2]
+
+
+def test_a_new_row_changes_no_other_prompt(graph):
+    def prompts(graph):
+        return {
+            r.node: r.prompt for r in Augmentation(graph, unsent(), "sas", neighbours=2).requests
+        }
+
+    moved = graph.subgraph(torch.arange(90).roll(1))
+    assert prompts(moved) == prompts(graph)
+
+
+def test_thinking_is_not_the_answer(graph, server):
+    server.respond = lambda body: completion("<think>tools?</think> fruit")
+    assert gcl.augment(graph, gcl.load_llm("a", server.url)).texts[0] == "fruit"
+    server.respond = lambda body: completion("<think>tools, or", "length")
+    with pytest.raises(gcl.RunError, match="max_tokens"):
+        gcl.augment(graph, gcl.load_llm("b", server.url))
 
 
 @pytest.mark.parametrize("kind", ["sas", "idr", "sar"])

@@ -56,6 +56,7 @@ SAVED = {
     "spaces": as_text([[f" {a} ", b, f" {c}"] for a, b, c in ROWS]),
     "other names": as_text([["Node ID", "CONTENT", "Category"], *ROWS[1:]]),
     "empty columns": as_text([["", *row, "", ""] for row in ROWS]),
+    "spaces after quotes": as_text().replace('line",', 'line" ,'),
     "no-break spaces": as_text().replace(" ", "\xa0"),
     "decomposed accents": as_text().replace("é", "e\u0301"),
 }
@@ -166,6 +167,12 @@ def test_dataframes_with_numeric_ids():
     graph = gcl.load_graph(nodes=nodes, edges=pd.DataFrame([[1.0, 2.0]]))
     assert (graph.ids, graph.texts, graph.class_names) == (["1", "2"], ["a", ""], ["3"])
     assert graph.num_edges == 1
+
+
+def test_a_column_with_a_usual_name_may_be_something_else():
+    nodes = pd.DataFrame({"id": range(50), "body": "a", "subject": range(50), "partition": 3})
+    graph = gcl.load_graph(nodes=nodes.set_index("id", drop=False))
+    assert (graph.class_names, graph.split) == ([], None)
 
 
 def test_networkx_and_pyg(graph):

@@ -167,6 +167,18 @@ def test_a_job_stops_at_the_limit_and_keeps_its_answers(server):
     assert llm.quote(requests(100)).stored == len(server.requests) == round(llm.spent / 0.05)
 
 
+def test_an_answer_lost_at_a_gateway_counts_as_paid_and_no_server_is_fatal(server, monkeypatch):
+    monkeypatch.setattr(faults, "BACK_OFF", lambda state: 0)
+    server.respond = lambda body: error(504)
+    llm = gcl.load_llm("m", server.url, max_cost=0.35, price=(0, 1000))
+    with pytest.raises(gcl.RunError, match="Stopped at max_cost"):
+        llm.ask(requests(1))
+    assert len(server.requests) == 3
+    server.__exit__()
+    with pytest.raises(gcl.RunError, match="cannot be reached"):
+        gcl.load_llm("m", server.url).ask(requests(1))
+
+
 def test_an_unknown_price_is_not_taken_for_free():
     with pytest.raises(gcl.RunError, match="price"):
         gcl.load_llm("mystery", "https://other.example/v1").require_affordable(requests(1))

@@ -62,6 +62,20 @@ def test_the_best_is_picked_on_validation():
     assert (label, estimate.value) == ("BGRL", 50)
 
 
+def test_each_split_picks_on_its_own_validation_nodes():
+    first = rows(("gbt", "m", 90, 10), ("bgrl", "m", 60, 20))
+    second = rows(("gbt", "m", 60, 30), ("bgrl", "m", 61, 40)).assign(split=1)
+    assert best(pd.concat([first, second])).by_dataset["d"][1].value == pytest.approx(25)
+
+
+def test_a_reversal_between_losers_is_no_change_of_the_best():
+    scores = {"gbt": (85, 75, 65), "bgrl": (85, 65, 75)}
+    data = rows(
+        *((m, name, s, s) for m in scores for name, s in zip("abc", scores[m], strict=True))
+    )
+    assert varies(data, "model", ["method"]).by_dataset["all"][1].verdict() == "contradicted"
+
+
 @pytest.mark.parametrize(("b_under_bgrl", "verdict"), [(80, "supported"), (60, "contradicted")])
 def test_the_best_varies_only_if_the_order_reverses(b_under_bgrl, verdict):
     data = rows(

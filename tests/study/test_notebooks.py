@@ -97,6 +97,9 @@ def test_the_paper_profile_on_files_in_the_real_layouts(
 def test_failures_are_short_and_name_the_notebook(run, folder, tmp_path):
     with pytest.raises(SystemExit, match=r"Unknown parameter 'seedz'.*seeds"):
         run("01", seedz=1)
+    with pytest.raises(SystemExit, match="no password"):
+        run("03", "--base-url", "http://me:secret@127.0.0.1/v1", "--out", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
     with pytest.raises(SystemExit, match="seeds: Input should be greater than 0"):
         run("01", seeds=0)
     with pytest.raises(SystemExit, match=r"01_\w+.ipynb failed. Scoring needs labels") as failure:
