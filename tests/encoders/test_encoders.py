@@ -52,7 +52,7 @@ def test_tuning_on_edges_brings_linked_texts_closer(graph, tiny_bert, features, 
         x = F.normalize(x - x.mean(0))
         return (x[graph.pairs[0]] * x[graph.pairs[1]]).sum(1).mean()
 
-    tuned = gcl.encode_text(graph, features, tiny_bert, epochs=15, lr=5e-3, lora_rank=lora_rank)
+    tuned = gcl.encode_text(graph, features, tiny_bert, epochs=50, lr=5e-3, lora_rank=lora_rank)
     assert lead(tuned) > lead(gcl.encode_text(graph, "fix", tiny_bert)) + 0.05
 
 

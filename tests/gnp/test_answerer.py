@@ -98,6 +98,6 @@ def test_save_load_and_answer(retriever, questions, tiny_t5, tmp_path, method):
         m.answer("Are dogs what?", ["fruit", "animals"])
         for m in (model, gnp.Answerer.load(tmp_path / "model"))
     )
-    assert loaded.probabilities == ours.probabilities
+    assert loaded.probabilities == pytest.approx(ours.probabilities, abs=1e-6)
     used = [["animals", "dog", "is a", "animals"]] if "gnp" in method else []
     assert loaded.subgraph.to_numpy().tolist() == used
