@@ -18,7 +18,7 @@ from llm4gcl_core.methods.train import estimated_bytes, make_recipe, train
 from llm4gcl_core.methods.views import View
 
 PUBLISHED = {"gcn": 81.5, "gat": 82.1, "graphcl": 81.9, "bgrl": 82.7, "graphmae": 84.2}
-DENSE_UP_TO = 20_000  # nodes; the baseline's InfoNCE needs over 20 GB at Arxiv-2023's size
+DENSE_UP_TO = 20_000  # nodes; the baseline's InfoNCE already takes 8 GB at 16,000
 
 
 def _epoch(graph: gcl.TextGraph, method: str, stock: bool, count: int, **settings: object) -> float:

@@ -24,7 +24,7 @@ class Recipe:
 
 class Method(nn.Module, ABC):
     defaults: ClassVar[Recipe]
-    floats_per_width: ClassVar[float] = 14  # peak memory per node and hidden unit, as measured
+    floats_per_width: ClassVar[float] = 14  # rough peak memory, per node and hidden unit
     encoder: nn.Module
 
     def __init__(self, features: int, recipe: Recipe) -> None:
