@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from multiprocessing import get_context
+from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -16,6 +17,9 @@ from tabulate import tabulate
 
 import llm4gcl_core as gcl
 from llm4gcl_core.data.graph import undirected
+
+if TYPE_CHECKING:
+    from llm4gcl_core.study import Study
 
 
 def generated(nodes: int, edges: int | None = None, classes: int = 10) -> gcl.TextGraph:
@@ -60,14 +64,26 @@ def _with_peak(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     result = work(*arguments)
     if torch.cuda.is_available():
         return result, torch.cuda.max_memory_allocated() / 1e9
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return result, peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+    if sys.platform != "linux":
+        return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
+    # On Linux, getrusage would count the parent process's peak too.
+    return result, int(
+        Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
+    ) * 1024e-9
 
 
 def isolated(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     """Run in a fresh process. Returns the result, and that process's peak memory in GB."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(_with_peak, work, *arguments).result()
+
+
+def cached_study(datasets: list[str], **parameters: object) -> "Study":
+    """Default settings with one seed. Its stages are cached, with the time that each first took."""
+    from llm4gcl_core.study import Study  # here, so that it is no part of a measured process
+
+    settings = {"profile": "standard", "dataset": datasets, "seeds": 1, **parameters}
+    return Study("benchmark", "", settings)
 
 
 def report(rows: list[dict[str, Any]], digits: str = ".3g") -> None:

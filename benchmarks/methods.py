@@ -1,7 +1,10 @@
 """The graph methods and the probe: speed, accuracy and scale."""
 
+import os
 from pathlib import Path
+from unittest.mock import patch
 
+import numpy as np
 import scipy.sparse as sp
 import torch
 import torch.nn.functional as F
@@ -9,13 +12,16 @@ import torch.nn.functional as F
 import llm4gcl_core as gcl
 from benchmarks.common import generated, isolated, load, report, seconds_per_step, timed
 from llm4gcl_core import runtime
+from llm4gcl_core.augmentation import candidates
 from llm4gcl_core.data.splits import make_splits
+from llm4gcl_core.encoders.tree import balanced_tree, pifa
 from llm4gcl_core.evaluation import probe
 from llm4gcl_core.evaluation.scores import score
 from llm4gcl_core.methods.registry import METHODS
 from llm4gcl_core.methods.supervised import SUPERVISED, supervised_predictions
 from llm4gcl_core.methods.train import estimated_bytes, make_recipe, train
 from llm4gcl_core.methods.views import View
+from llm4gcl_core.recipes.embedding import embed_features
 
 PUBLISHED = {"gcn": 81.5, "gat": 82.1, "graphcl": 81.9, "bgrl": 82.7, "graphmae": 84.2}
 DENSE_UP_TO = 20_000  # nodes; the baseline's InfoNCE already takes 8 GB at 16,000
@@ -37,12 +43,13 @@ def _epoch(graph: gcl.TextGraph, method: str, stock: bool, count: int, **setting
 def epochs(graphs: list[str], methods: list[str] | None = None) -> None:
     """An epoch of each method beside the stock loop, on 384 features."""
     for graph in map(load, graphs):
-        rows, count = [], 15 if graph.num_nodes < 5000 else 3
+        rows, count = [], 15 if graph.num_nodes < 5000 else 5
         for method in methods or METHODS:
             ours, our_peak = isolated(_epoch, graph, method, False, count)
             row = {"graph": graph.name, "method": method, "s": ours, "GB": our_peak}
             if method != "graphcl" or graph.num_nodes <= DENSE_UP_TO:
-                stock, peak = isolated(_epoch, graph, method, True, count)
+                with patch.dict(os.environ, THP_MEM_ALLOC_ENABLE="0"):  # PyTorch's own default
+                    stock, peak = isolated(_epoch, graph, method, True, count)
                 row |= {"stock s": stock, "stock GB": peak, "ratio": stock / ours}
             rows.append(row)
         report(rows)
@@ -125,51 +132,51 @@ def probes(dataset: str = "symptoms") -> None:
 
 
 def _candidates(graph: gcl.TextGraph) -> float:
-    from llm4gcl_core.augmentation import candidates
-
     x = gcl.encode_text(graph, "shallow")
     searches = candidates.least_similar_neighbours, candidates.most_similar_strangers
     return sum(timed(lambda search=search: search(graph, x, 20))[0] for search in searches)
 
 
 def _tree(graph: gcl.TextGraph) -> float:
-    import numpy as np
+    rng, depth = np.random.default_rng(0), int(np.log2(graph.num_nodes / 16))
+    return timed(lambda: balanced_tree(pifa(graph, rng), depth, rng))[0]
 
-    from llm4gcl_core.encoders.tree import balanced_tree, pifa
 
-    rng = np.random.default_rng(0)
-    return timed(lambda: balanced_tree(pifa(graph, rng), int(np.log2(graph.num_nodes / 16)), rng))[
-        0
-    ]
+def _recipe(graph: gcl.TextGraph) -> float:
+    return timed(lambda: embed_features(graph, torch.randn(graph.num_nodes, 384)))[0]
 
 
 def _supervised(graph: gcl.TextGraph, method: str) -> float:
     x, splits = torch.randn(graph.num_nodes, 384), make_splits(graph, 20, 1)
+    supervised_predictions(graph, x, method, splits, 0, epochs=1)
     return timed(lambda: supervised_predictions(graph, x, method, splits, 0, epochs=5))[0] / 5
 
 
-def scale(small: int = 17_000, large: int = 170_000) -> None:
-    """Time and peak memory on generated graphs of two sizes."""
+def scale(small: int = 17_000, large: int = 170_000, parts: list[str] | None = None) -> None:
+    """Time and peak memory on generated graphs of two sizes. Growth leaves out the idle process."""
     graphs, rows = [generated(small), generated(large)], []
-    work = {method: (_epoch, method, False, 1) for method in METHODS}
+    work = {method: (_epoch, method, False, 2) for method in METHODS}
     work |= {method: (_supervised, method) for method in SUPERVISED}
-    for name, (function, *rest) in (
-        work | {"GSA candidates": (_candidates,), "GIANT tree": (_tree,)}
-    ).items():
+    work |= {"candidates": (_candidates,), "tree": (_tree,), "embed": (_recipe,)}
+    _, idle = isolated(_epoch, generated(100), "gbt", False, 1)
+    for name in parts or work:
+        function, *rest = work[name]
         (short, low), (long, high) = (isolated(function, graph, *rest) for graph in graphs)
         row = {"work": name, "small s": short, "large s": long, "time growth": long / short}
-        row |= {"small GB": low, "large GB": high}
+        row |= {"small GB": low, "large GB": high, "growth": (high - idle) / (low - idle)}
         if name in METHODS:
             row["estimated GB"] = estimated_bytes(graphs[1], 384, name, make_recipe(name)) / 1e9
         rows.append(row)
     report(rows)
 
 
-def _million() -> float:
-    return _epoch(generated(1_000_000, 10_000_000), "gbt", False, 1, hidden=(256, 128))
+def _million() -> tuple[float, float]:
+    graph, recipe = generated(1_000_000, 10_000_000), make_recipe("gbt", hidden=(256, 128))
+    seconds = _epoch(graph, "gbt", False, 1, hidden=recipe.hidden)
+    return seconds, estimated_bytes(graph, 384, "gbt", recipe) / 1e9
 
 
 def million() -> None:
     """An epoch of GBT, with widths 256 and 128, on a million nodes and ten million edges."""
-    seconds, peak = isolated(_million)
-    report([{"s": seconds, "GB": peak}])
+    (seconds, estimate), peak = isolated(_million)
+    report([{"s": seconds, "GB": peak, "estimated GB": estimate}])

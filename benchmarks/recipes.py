@@ -5,41 +5,46 @@ from itertools import product
 import pandas as pd
 
 import llm4gcl_core as gcl
-from benchmarks.common import report
+from benchmarks.common import cached_study, report
 from llm4gcl_core.augmentation.structure import random_edits
-from llm4gcl_core.recipes.embedding import embed_features
-from llm4gcl_core.study import Study, Trial, chosen, stages
-
-
-def _study(datasets: list[str], **parameters: object) -> Study:
-    return Study("benchmark", "", {"profile": "standard", "dataset": datasets, **parameters})
+from llm4gcl_core.encoders.transformer import TransformerEncoder
+from llm4gcl_core.recipes.embedding import READ_TOKENS, embed_features
+from llm4gcl_core.study import Trial, chosen, stages
 
 
 def pipelines(datasets: list[str]) -> None:
-    """`embed` beside the paper's best pipeline, chosen on validation. Hours on a CPU; resumable."""
-    study = _study(datasets, shots=20)
-    papers = product(datasets, ["graphcl", "bgrl", "gbt"], ["tacl", "giant"])
-    trials = [Trial(name, "embed", "fix") for name in datasets] + [Trial(*p) for p in papers]
-    rows = study.run(trials, few_shot=True).query("shots == 20")
-    rows = pd.concat(
-        [rows.query("method == 'embed'"), chosen(rows.query("method != 'embed'"), ["dataset"])]
-    )
-    means = rows.groupby(["dataset", "method", "features"], as_index=False)[["accuracy", "seconds"]]
-    report(means.mean().to_dict("records"), ".1f")
+    """`embed` beside the paper's best pipeline, chosen on validation. Slow on a CPU; resumable."""
+    study, rows = cached_study(datasets, shots=20), []
+    for name in datasets:
+        papers = product([name], ["graphcl", "bgrl", "gbt"], ["tacl", "giant"])
+        trials = [Trial(name, "embed", "fix"), *(Trial(*paper) for paper in papers)]
+        found = study.run(trials, few_shot=True).query("shots == 20")
+        ours = found.query("method == 'embed'")
+        best = chosen(found.query("method != 'embed'"), ["dataset"])
+        rows.append(
+            {
+                "graph": study.graphs[name].name,
+                "embed": ours["accuracy"].mean(),
+                "pipeline": best["accuracy"].mean(),
+                "embed s": ours["seconds"].mean(),
+                "pipeline s": best["seconds"].mean(),
+                "most often": (best["features"] + ", " + best["method"]).mode()[0],
+            }
+        )
+    report([*rows, {"graph": "mean", **pd.DataFrame(rows).mean(numeric_only=True)}], ".1f")
 
 
 def rewiring(datasets: list[str]) -> None:
     """`embed` at 20 labels per class, with none, half and all of the edges rewired at random."""
-    study, rows = _study(datasets), []
+    study, rows = cached_study(datasets), []
     for name in datasets:
-        graph, trial = study.graphs[name], Trial(name, "embed", "fix", model=study.settings.model)
-        x = stages.features(stages.Job(trial, study.settings, graph))[0]
-        embeddings = {"text alone": x}
+        graph, trial = study.graphs[name], Trial(name, "alone", "fix", model=study.settings.model)
+        embeddings = {"text alone": stages.features(stages.Job(trial, study.settings, graph))[0]}
+        x = TransformerEncoder(study.settings.model, max_tokens=READ_TOKENS)(graph.texts)
         for share in (0, 0.5, 1):
             count = int(share * graph.num_edges)
-            embeddings[f"{share:.0%} rewired"] = embed_features(
-                random_edits(graph, count, count, 0), x
-            )
+            rewired = random_edits(graph, count, count, 0)
+            embeddings[f"{share:.0%} rewired"] = embed_features(rewired, x)
         scores = {
             k: gcl.evaluate(graph, z, shots=20)["accuracy"].mean() for k, z in embeddings.items()
         }
@@ -49,8 +54,6 @@ def rewiring(datasets: list[str]) -> None:
 
 def labels(dataset: str = "cora", llm: str = "recorded") -> None:
     """`classify` over 5 seeds, beside the LLM on every node and the class names alone."""
-    rows = _study([dataset], llm=llm, budgets=[0, 0.05]).label_budgets(range(5))
-    means = rows.groupby(["llm", "method", "budget"], as_index=False)[
-        ["requests", "accuracy"]
-    ].mean()
-    report(means.round({"accuracy": 1}).to_dict("records"), "g")
+    rows = cached_study([dataset], llm=llm, budgets=[0, 0.05]).label_budgets(range(5))
+    means = rows.groupby(["llm", "method", "requests"], as_index=False)["accuracy"].mean()
+    report(means.to_dict("records"), ".1f")

@@ -1,6 +1,6 @@
 """Text encoders: embedding and fine-tuning."""
 
-import time
+import json
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,9 +8,11 @@ import torch
 import torch.nn.functional as F
 
 import llm4gcl_core as gcl
-from benchmarks.common import report, timed
+from benchmarks.common import cached_study, report, timed
 from llm4gcl_core.encoders import finetune, tacl
+from llm4gcl_core.encoders.fit import OBJECTIVES
 from llm4gcl_core.encoders.transformer import TransformerEncoder
+from llm4gcl_core.study import Trial, stages
 
 
 def text_speed(dataset: str = "cora", texts: int = 1000, steps: int = 8) -> None:
@@ -68,11 +70,13 @@ def _plain_loop(graph: gcl.TextGraph, tuning: finetune.Tuning, steps: int) -> It
 
 def text_accuracy(dataset: str = "cora", features: list[str] | None = None) -> None:
     """Each kind of features alone, with default settings and 20 labels per class."""
-    graph, rows = gcl.load_graph(dataset), []
+    study, rows = cached_study([dataset], shots=20), []
     for kind in features or ["fix", "mlm", "tacl", "giant"]:
-        start = time.perf_counter()
-        encoder = gcl.fit_text_encoder(graph, kind)
-        x, seconds = encoder(graph.texts), time.perf_counter() - start
-        found = gcl.evaluate(graph, x, shots=20)["accuracy"].mean()
-        rows.append({"features": kind, "accuracy": found, "s": seconds, **encoder.report})
+        trial = Trial(dataset, "alone", kind, model=study.settings.model)
+        found = study.run([trial], few_shot=True).query("shots == 20")
+        row = {"features": kind, "accuracy": found["accuracy"].mean(), "s": found["seconds"].mean()}
+        if kind in OBJECTIVES:
+            tuned = stages.fine_tuned(stages.Job(trial, study.settings, study.graphs[dataset]))
+            row |= json.loads((tuned / stages.REPORT).read_bytes())
+        rows.append(row)
     report(rows, ".1f")

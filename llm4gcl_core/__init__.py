@@ -1,11 +1,17 @@
 """Find out what language models do for graphs of text."""
 
+import os
 import warnings
 from importlib import import_module
 from typing import Any
 
 # Other libraries look for Jupyter's widgets on import. No progress bar here needs them.
 warnings.filterwarnings("ignore", "IProgress not found")
+
+# Huge pages spare PyTorch a page fault for every 4 kB of each large new tensor, which can be a
+# third of an epoch. PyTorch reads this when it makes its first tensor.
+if os.path.exists("/sys/kernel/mm/transparent_hugepage"):
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 # Imported on first use, so that `llm4gcl --help` does not wait for PyTorch.
 _HOMES = {

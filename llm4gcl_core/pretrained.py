@@ -63,9 +63,15 @@ def revision(model: str) -> str:
     digest = hashlib.sha256()
     for path in sorted(Path(model).rglob("*")):
         if path.is_file() and ".git" not in path.relative_to(model).parts:
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+            status = path.stat()
+            digest.update(_file_hash(path.resolve(), status.st_size, status.st_ctime_ns))
     return digest.hexdigest()
+
+
+@cache
+def _file_hash(path: Path, *_unchanged: int) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import hashlib
 import heapq
+from collections.abc import Iterator
 
 import scipy.sparse as sp
 import torch
@@ -66,13 +67,12 @@ def _rounded(similarity: Tensor) -> Tensor:
     return similarity.round_(decimals=4)
 
 
-def _local_searches(x: Tensor) -> list[tuple[Tensor, Tensor]]:
+def _local_searches(x: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """Each cluster's nodes, with the nodes closest to that cluster's centre."""
     clusters = MiniBatchKMeans(max(2, len(x) // CLUSTER_SIZE), random_state=0, max_iter=3)
     centres = F.normalize(torch.tensor(clusters.fit(x.numpy()).cluster_centers_), dim=1)
-    closeness = centres @ x.T  # [clusters, nodes]
-    home = closeness.argmax(0)
-    return [
-        ((home == cluster).nonzero()[:, 0], row.topk(min(SEARCHED, len(x))).indices.sort().values)
-        for cluster, row in enumerate(closeness)
-    ]
+    home = torch.cat([(block @ centres.T).argmax(1) for block in x.split(BLOCK)])
+    members = home.argsort(stable=True).split(home.bincount(minlength=len(centres)).tolist())
+    for start in range(0, len(centres), 64):  # in parts: [clusters, nodes] would be quadratic
+        nearest = (centres[start : start + 64] @ x.T).topk(min(SEARCHED, len(x))).indices
+        yield from zip(members[start:], nearest.sort().values, strict=False)

@@ -41,8 +41,7 @@ def fit_text_encoder(
     for name in tuning:
         require_known("setting", name, asdict(Tuning()))
     settings = Tuning(**{name: value for name, value in tuning.items() if value is not None})
-    if not any(text.strip() for text in graph.texts):
-        raise InputError(f"Every text of {graph.name!r} is empty. Is the text column right?")
+    require_text(graph)
     if features == "shallow":
         return TfidfEncoder(graph.texts)
     encoder = TransformerEncoder(model, pooling)
@@ -50,6 +49,11 @@ def fit_text_encoder(
         with runtime.seeded(seed):
             finetune(OBJECTIVES[features](encoder, graph, settings), seed)
     return encoder
+
+
+def require_text(graph: TextGraph) -> None:
+    if not any(text.strip() for text in graph.texts):
+        raise InputError(f"Every text of {graph.name!r} is empty. Is the text column right?")
 
 
 def encode_text(

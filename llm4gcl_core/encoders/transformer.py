@@ -8,7 +8,7 @@ from torch import Tensor
 
 from llm4gcl_core import runtime
 from llm4gcl_core.data.output import check_output_folder
-from llm4gcl_core.errors import InputError, RunError, require_known
+from llm4gcl_core.errors import InputError, RunError, require_counts, require_known
 from llm4gcl_core.files import atomic
 from llm4gcl_core.pretrained import Tokens, batches_by_length, loading, padded
 from llm4gcl_core.progress import progress
@@ -22,13 +22,20 @@ class TransformerEncoder:
     """Call it with texts to get float32 vectors, [texts, width].
 
     A sentence encoder keeps its own pooling, and a plain model gets the mean of its tokens.
-    `pooling="cls"` takes the raw first token instead, as the paper's FIX does.
+    `pooling="cls"` takes the raw first token instead, as the paper's FIX does. A text is cut at
+    `max_tokens`, or at the model's own limit.
     """
 
-    def __init__(self, model: str | Path = DEFAULT_MODEL, pooling: str | None = None) -> None:
+    def __init__(
+        self,
+        model: str | Path = DEFAULT_MODEL,
+        pooling: str | None = None,
+        max_tokens: int = MAX_TOKENS,
+    ) -> None:
         from sentence_transformers import SentenceTransformer
         from sentence_transformers.sentence_transformer.modules import Pooling
 
+        require_counts(max_tokens=max_tokens)
         self.name = str(model)
         self.report: dict[str, float] = {}  # what fine-tuning measured
         if pooling:
@@ -46,7 +53,7 @@ class TransformerEncoder:
         self.body = self.model[0].auto_model
         self.tokenizer = self.model.tokenizer
         self.width: int = self.model.get_embedding_dimension()
-        self.max_tokens: int = min(self.model.max_seq_length, MAX_TOKENS)
+        self.max_tokens: int = min(self.model.max_seq_length, max_tokens)
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
         if isinstance(texts, str):

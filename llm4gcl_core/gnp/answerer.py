@@ -82,7 +82,10 @@ class Answerer:
         if not self._trained_weights():
             return
         _require_answers(questions)
+        if validation:
+            _require_answers(validation)
         examples = self._examples(questions)
+        held_out = self._examples(validation) if self.variant.epochs > 1 else []
         best: tuple[float, dict[str, Tensor]] = -1.0, {}
         groups = [
             (self.reader, LLM_LR[self.variant.tuning]),
@@ -101,8 +104,8 @@ class Answerer:
                 batches = list(_mixed_batches(examples, self.variant.batch_size))
                 for batch in progress(batches, f"{self.method}, epoch {epoch + 1}"):
                     self._step(batch, optimiser)
-                if validation and self.variant.epochs > 1:
-                    accuracy = self.evaluate(validation)
+                if held_out:
+                    accuracy = self._accuracy(held_out)
                     if accuracy > best[0]:
                         best = accuracy, {k: w.clone() for k, w in self._trained_weights().items()}
         self.network.load_state_dict(best[1], strict=False)
@@ -138,8 +141,11 @@ class Answerer:
     def evaluate(self, questions: Sequence[Question]) -> float:
         """Accuracy, in percent."""
         _require_answers(questions)
-        answers = torch.tensor([question.answer for question in questions])
-        return 100 * (self.scores(questions).argmax(1) == answers).double().mean().item()
+        return self._accuracy(self._examples(questions))
+
+    def _accuracy(self, examples: list[Example]) -> float:
+        answers = torch.tensor([example.question.answer for example in examples])
+        return 100 * (self._scores(examples).argmax(1) == answers).double().mean().item()
 
     def answer(self, question: str, options: Sequence[str], context: str = "") -> Reply:
         (example,) = self._examples([Question(question, tuple(options), context=context)])

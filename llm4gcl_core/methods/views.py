@@ -33,18 +33,18 @@ class Edges:
         if keep is not None:
             kept = torch.cat([keep, keep.new_ones(1)]).index_select(0, self._edge).nonzero()[:, 0]
             rows, columns = rows.index_select(0, kept), columns.index_select(0, kept)
-        pattern = Pattern(rows, columns, self.num_nodes, self.num_nodes)
-        scale = pattern.offsets.diff().rsqrt()
-        values = scale.index_select(0, rows) * scale.index_select(0, columns)
-        return Sparse(pattern, values, symmetric=True)
+        return self._normalised(rows, columns, torch.ones(len(rows), device=rows.device))
 
     def weighted(self, weights: Tensor) -> Sparse:
         """The same normalisation, for edges with weights. Self-loops weigh 1."""
-        rows, columns = self._rows, self._columns
         values = torch.cat([weights, weights.new_ones(1)])[self._edge]
-        scale = values.new_zeros(self.num_nodes).index_add_(0, rows, values).rsqrt()
+        return self._normalised(self._rows, self._columns, values)
+
+    def _normalised(self, rows: Tensor, columns: Tensor, values: Tensor) -> Sparse:
         pattern = Pattern(rows, columns, self.num_nodes, self.num_nodes)
-        return Sparse(pattern, values * scale[rows] * scale[columns], symmetric=True)
+        scale = torch.segment_reduce(values, "sum", offsets=pattern.offsets, unsafe=True).rsqrt()
+        values = values * scale.index_select(0, rows) * scale.index_select(0, columns)
+        return Sparse(pattern, values, symmetric=True)
 
     def draw(self, drop: float) -> Tensor:
         return torch.rand(self.count, device=self.pairs.device) >= drop
@@ -76,20 +76,23 @@ class View:
         """Drop whole edges and whole feature columns."""
         if not edge_drop and not feature_drop:
             return self
-        kept = torch.rand(self.width, 1, device=runtime.device()) >= feature_drop
+        kept = torch.rand(self.width, device=runtime.device()) >= feature_drop
         adjacency = self.edges.adjacency(self.edges.draw(edge_drop))
         return replace(self, adjacency=adjacency, kept_features=kept)
 
     def convolve(self, weight: Tensor) -> Tensor:
-        """A X W, in the cheaper order. Masking W's rows is masking X's columns, with no copy."""
-        if self.kept_features is not None:
-            weight = weight * self.kept_features
+        """A X W, in the cheaper order."""
+        kept = self.kept_features
         if isinstance(self.x, Sparse) or self.width > 2 * weight.shape[1]:
-            return self.adjacency @ (self.x @ weight)
-        return self._aggregated @ weight
+            # Masking W's rows is masking X's columns, with no copy.
+            return self.adjacency @ (self.x @ (weight if kept is None else weight * kept[:, None]))
+        return self._aggregated @ (weight if kept is None else weight[kept])
 
     @cached_property
     def _aggregated(self) -> Tensor:
-        """Needs no backward pass, and BGRL's two encoders share it."""
+        """A X, without the dropped columns. It needs no backward pass, and BGRL uses it twice."""
         assert isinstance(self.x, Tensor)
-        return self.adjacency @ self.x
+        if self.kept_features is None:
+            return self.adjacency @ self.x
+        columns = self.kept_features.nonzero().T
+        return self.adjacency @ self.x.gather(1, columns.expand(len(self.x), -1))

@@ -16,13 +16,12 @@ from llm4gcl_core.augmentation.templates import Prompter
 from llm4gcl_core.augmentation.text import MAX_TOKENS
 from llm4gcl_core.data import TextGraph
 from llm4gcl_core.encoders.transformer import DEFAULT_MODEL, TransformerEncoder
-from llm4gcl_core.encoders.tree import balanced_tree
 from llm4gcl_core.errors import InputError, require_known
 from llm4gcl_core.evaluation.probe import standardised
 from llm4gcl_core.llm import LLM
-from llm4gcl_core.recipes.embedding import Smoother, with_topics
+from llm4gcl_core.recipes.embedding import Smoother, with_similar, with_topics
+from llm4gcl_core.recipes.spreading import representatives, spread, unit
 
-RIDGE, NAME_WEIGHT, KNOWN_WEIGHT = 2.0, 0.3, 3.0
 MAX_UNUSABLE = 0.25  # an answer that names no class is only left out
 
 
@@ -46,7 +45,7 @@ class Classification:
     Args:
         classes: the class names. Default: the graph's.
         known: true labels that you have, as {id: class name}.
-        model: the text encoder, or its name.
+        model: the text encoder.
         x: its embeddings of the graph's texts, if you have them.
     """
 
@@ -59,31 +58,38 @@ class Classification:
         *,
         classes: Sequence[str] | None = None,
         known: Mapping[str, str] | None = None,
-        model: str | Path | TransformerEncoder = DEFAULT_MODEL,
+        model: str | Path = DEFAULT_MODEL,
         prompts: str | Path | None = None,
         x: Tensor | None = None,
     ) -> None:
-        prompter = Prompter(graph, llm, prompts, classes)
-        self.graph, self.llm, self.classes = graph, llm, prompter.classes
+        self.prompter = Prompter(graph, llm, prompts, classes)
+        self.graph, self.llm, self.classes = graph, llm, self.prompter.classes
         if not 2 <= len(self.classes) == len({name.casefold() for name in self.classes}):
             raise InputError("Classifying needs two or more distinct class names (--classes).")
-        if not 0 <= budget <= 1:
-            raise InputError(f"budget is a share of the nodes, from 0 to 1, not {budget}.")
+        _require_share(budget)
         self.known = self._numbered(known or {})
 
-        encoder = model if isinstance(model, TransformerEncoder) else TransformerEncoder(model)
+        encoder = TransformerEncoder(model)
         x = encoder(graph.texts) if x is None else x
-        joined = with_topics(graph, x)
-        smooth = Smoother(graph, joined)
-        self.z = standardised(smooth(joined))
+        self.own = with_topics(graph, x)
+        smooth = Smoother(graph, self.own)
+        self.z = standardised(with_similar(graph, self.own, smooth(self.own)))
         likeness = standardised(x) @ F.normalize(encoder(self.classes)).T
-        self.by_name = _unit(smooth(likeness - likeness.mean(1, keepdim=True)), dim=0)
+        self.by_name = unit(smooth(likeness - likeness.mean(1, keepdim=True)), dim=0)
+        self.plan(budget, seed)
 
-        unknown = np.setdiff1d(np.arange(graph.num_nodes), list(self.known))
-        count = min(len(unknown), math.ceil(round(budget * graph.num_nodes, 6)))
-        self.asked = unknown[representatives(self.z[unknown], count, seed)].tolist()
-        choices = self.classes if llm.scores_choices else ()
-        self.requests = [prompter.request("idr", n, (), MAX_TOKENS, choices) for n in self.asked]
+    def plan(self, budget: float, seed: int) -> None:
+        """Choose anew which nodes to ask about."""
+        _require_share(budget)
+        nodes = self.graph.num_nodes
+        unknown = np.setdiff1d(np.arange(nodes), list(self.known))
+        count = min(len(unknown), math.ceil(round(budget * nodes, 6)))
+        picks = representatives(self.z[unknown], self.own[unknown], count, len(self.classes), seed)
+        self.asked = unknown[picks].tolist()
+        choices = self.classes if self.llm.scores_choices else ()
+        self.requests = [
+            self.prompter.request("idr", node, (), MAX_TOKENS, choices) for node in self.asked
+        ]
 
     def _numbered(self, known: Mapping[str, str]) -> dict[int, int]:
         place = {node: index for index, node in enumerate(self.graph.ids)}
@@ -110,7 +116,7 @@ class Classification:
         if self.llm.scores_choices:  # small models favour some names whatever the text
             shares = F.normalize((shares / shares.mean(0).clamp(min=1e-9)).square(), p=1)
         truth = torch.eye(width)[list(self.known.values())]
-        probabilities = self._spread([*answers, *self.known], shares, truth)
+        probabilities = spread(self.z, self.by_name, [*answers, *self.known], shares, truth)
         probabilities[list(self.known)] = truth
         confidence, labels = probabilities.max(1)
         names = [self.classes[label] for label in labels.tolist()]
@@ -120,37 +126,7 @@ class Classification:
         table.attrs["usage"] = replies.usage
         return table
 
-    def _spread(self, nodes: list[int], shares: Tensor, truth: Tensor) -> Tensor:
-        """Ridge regression from the answers, twice: the second time, an answer counts as much as
-        the first fit agrees with it. Then one round of self-training on all nodes."""
-        z, scores = self.z, self.by_name
-        targets, doubts = torch.cat([shares, truth]), torch.ones(len(shares))
-        for _ in range(2 if nodes else 0):
-            weights = torch.cat([doubts / doubts.mean(), torch.full((len(truth),), KNOWN_WEIGHT)])
-            scores = (
-                _unit(z @ _ridge(z[nodes], targets, weights, RIDGE)) + NAME_WEIGHT * self.by_name
-            )
-            doubts = (scores[nodes[: len(shares)]].softmax(1) * shares).sum(1)
-        refit = z @ _ridge(z, (2 * scores).softmax(1), torch.ones(len(z)), len(z) / 50)
-        return (_unit(refit) + 0.5 * _unit(scores)).softmax(1)
 
-
-def _unit(scores: Tensor, dim: int | None = None) -> Tensor:
-    return scores / scores.std(dim, correction=0).clamp(min=1e-6)
-
-
-def _ridge(x: Tensor, y: Tensor, weights: Tensor, strength: float) -> Tensor:
-    weighted = x.T * weights
-    centred = y - weights @ y / weights.sum()
-    return torch.linalg.solve(weighted @ x + strength * torch.eye(x.shape[1]), weighted @ centred)
-
-
-def representatives(z: Tensor, count: int, seed: int) -> np.ndarray:
-    """`count` rows, in order: the most central of each of that many balanced clusters."""
-    if count in (0, len(z)):
-        return np.arange(count)
-    rng = np.random.default_rng(seed)
-    leaves = torch.tensor(balanced_tree(z.numpy(), math.ceil(math.log2(count)), rng))
-    centres = F.normalize(z.new_zeros(int(leaves.max()) + 1, z.shape[1]).index_add_(0, leaves, z))
-    centrality = pd.Series((z * centres[leaves]).sum(1).numpy())
-    return np.sort(rng.permutation(centrality.groupby(leaves.numpy()).idxmax())[:count])
+def _require_share(budget: float) -> None:
+    if not 0 <= budget <= 1:
+        raise InputError(f"budget is a share of the nodes, from 0 to 1, not {budget}.")

@@ -9,31 +9,41 @@ from sklearn.isotonic import isotonic_regression
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
+from llm4gcl_core.augmentation.candidates import most_similar_strangers
 from llm4gcl_core.data import TextGraph
-from llm4gcl_core.encoders import encode_text
+from llm4gcl_core.encoders.fit import require_text
 from llm4gcl_core.encoders.shallow import TfidfEncoder, words
-from llm4gcl_core.encoders.transformer import DEFAULT_MODEL
+from llm4gcl_core.encoders.transformer import DEFAULT_MODEL, TransformerEncoder
 from llm4gcl_core.evaluation.probe import standardised
 from llm4gcl_core.methods.controls import personalised_pagerank
 from llm4gcl_core.methods.views import Edges
 
-VOCABULARY, TOPICS, TOPIC_WEIGHT = 20_000, 128, 0.4
+READ_TOKENS = 80  # the text encoder takes most of the time, and the topics cover the rest of a text
+VOCABULARY, TOPICS, TOPIC_WEIGHT = 20_000, 128, 0.7
+SIMILAR, SIMILAR_WEIGHT = 10, 0.3
 RANDOM_PAIRS, BINS = 20_000, 20
 
 
-def embed(graph: TextGraph, model: str | Path = DEFAULT_MODEL) -> Tensor:
+def embed(
+    graph: TextGraph, model: str | Path = DEFAULT_MODEL, max_tokens: int = READ_TOKENS
+) -> Tensor:
     """A float32 vector for each node, from its text and the edges that its text bears out.
 
     Sentence embeddings are joined with TF-IDF topics, then smoothed over the graph. Each edge
-    counts as much as it looks better than a random one, so a useless graph is ignored.
+    counts as much as it looks better than a random one, so a useless graph is ignored. Last, each
+    node takes a share from the nodes with the most similar texts.
+
+    Args:
+        max_tokens: how much of each text the sentence encoder reads. TF-IDF reads all of it.
     """
-    return embed_features(graph, encode_text(graph, "fix", model))
+    require_text(graph)
+    return embed_features(graph, TransformerEncoder(model, max_tokens=max_tokens)(graph.texts))
 
 
 def embed_features(graph: TextGraph, x: Tensor) -> Tensor:
     """`embed`, from sentence embeddings that you already have."""
     joined = with_topics(graph, x)
-    return Smoother(graph, joined)(joined)
+    return with_similar(graph, joined, Smoother(graph, joined)(joined))
 
 
 def with_topics(graph: TextGraph, x: Tensor) -> Tensor:
@@ -45,6 +55,15 @@ def with_topics(graph: TextGraph, x: Tensor) -> Tensor:
     return F.normalize(torch.cat(parts, dim=1))
 
 
+def with_similar(graph: TextGraph, x: Tensor, z: Tensor) -> Tensor:
+    """`z`, moved toward the nodes that are most alike in `x` and not yet linked."""
+    rows = most_similar_strangers(graph, x, SIMILAR)
+    similar = torch.tensor([other for row in rows for other in row], dtype=torch.long)
+    starts = torch.tensor([0, *map(len, rows[:-1])]).cumsum(0)
+    z = standardised(z)
+    return F.normalize(z.lerp(F.normalize(F.embedding_bag(similar, z, starts)), SIMILAR_WEIGHT))
+
+
 class Smoother:
     """Personalised PageRank over trusted edges. The more edges are noise, the less it smooths."""
 
@@ -54,7 +73,7 @@ class Smoother:
         self.adjacency = edges.weighted(trust.square().to(edges.pairs.device))
 
     def __call__(self, x: Tensor) -> Tensor:
-        return personalised_pagerank(self.adjacency, x, restart=0.15 + 0.7 * self.noise)
+        return personalised_pagerank(self.adjacency, x, restart=0.1 + 0.7 * self.noise)
 
 
 def edge_trust(graph: TextGraph, x: Tensor) -> tuple[Tensor, float]:

@@ -1,7 +1,6 @@
 """What notebooks look at beside accuracy: clusters, what an LLM did, and what it cost."""
 
 import textwrap
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ from llm4gcl_core.augmentation.answers import read_classes
 from llm4gcl_core.augmentation.structure import count_edits
 from llm4gcl_core.data.graph import UNLABELLED, TextGraph
 from llm4gcl_core.data.splits import make_splits
-from llm4gcl_core.encoders.transformer import TransformerEncoder
 from llm4gcl_core.evaluation.clusters import cluster_scores, sample_labelled, tsne
 from llm4gcl_core.evaluation.scores import score
 from llm4gcl_core.recipes.classification import Classification
@@ -109,10 +107,7 @@ def llm_alone(graphs: Graphs, dataset: str) -> pd.DataFrame:
 def label_budgets(graphs: Graphs, job: Job, seeds: range) -> pd.DataFrame:
     """`classify` at each budget, and the LLM asked about every node. Scored on all nodes."""
     graph, llm = job.graph, graphs.llm(job.trial.dataset)
-    shared: dict[str, Any] = {
-        "x": features(job)[0],
-        "model": TransformerEncoder(str(job.trial.model)),
-    }
+    labeller = Classification(graph, llm, 1.0, x=features(job)[0], model=str(job.trial.model))
     known, rows = (graph.labels != UNLABELLED).numpy(), []
 
     def row(method: str, budget: float, seed: int, guesses: np.ndarray, usage: dict) -> dict:
@@ -129,12 +124,13 @@ def label_budgets(graphs: Graphs, job: Job, seeds: range) -> pd.DataFrame:
             "outcomes": outcomes,
         }
 
-    replies = Classification(graph, llm, 1.0, **shared).ask()
+    replies = labeller.ask()
     everyone = np.array([-1 if shares is None else shares.argmax() for shares in replies.values])
     rows.append(row("llm_only", 1.0, 0, everyone, replies.usage))
     for budget in job.settings.budgets:
         for seed in seeds if budget else seeds[:1]:
-            table = Classification(graph, llm, budget, seed, **shared).run()
+            labeller.plan(budget, seed)
+            table = labeller.run()
             guesses = table["label"].map(graph.class_names.index).to_numpy()
             rows.append(row("classify", budget, seed, guesses, table.attrs["usage"]))
     return pd.DataFrame(rows)

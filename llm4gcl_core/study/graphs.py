@@ -26,7 +26,7 @@ class Graphs:
         self.settings, self.budget = settings, Budget(settings.max_cost)
         self._llms: dict[str, LLM] = {}
         self._loaded: dict[str, TextGraph] = {}
-        self.plan = cache(self._plan)
+        self.plan, self.kinds = cache(self._plan), cache(self._kinds)
         self.answered = cache(lambda dataset, kind: self.plan(dataset, kind).run())
 
     def __getitem__(self, dataset: str) -> TextGraph:
@@ -71,7 +71,7 @@ class Graphs:
             candidates=self.settings.candidates,
         )
 
-    def kinds(self, dataset: str) -> list[str]:
+    def _kinds(self, dataset: str) -> list[str]:
         """The prompts that the data set's model can answer. A recording may have only some."""
         available, refusal = [], None
         for kind in (*self.settings.prompts, GSA):

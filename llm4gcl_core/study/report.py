@@ -20,12 +20,13 @@ def write_figures(out: Path, notebook: results.Saved) -> None:
 
 
 def write_report(out: Path) -> None:
-    sections = []
+    sections, scoreboard = [], []
     for notebook in results.load(out):
         claims, exhibits = [], []
         for exhibit, rows in notebook.exhibits:
             if isinstance(exhibit, Verdicts):
                 claims += exhibit.cells(rows)[1:]
+                scoreboard.append(f"### {notebook.record['title']}\n\n{exhibit.summary(rows)}\n")
             elif isinstance(exhibit, Plot):  # already drawn: the report only embeds the file
                 path = results.figure_path(out, notebook.name, exhibit.name, ".png")
                 exhibits.append(exhibit.html(rows, path.read_bytes() if path.exists() else None))
@@ -36,6 +37,7 @@ def write_report(out: Path) -> None:
         )
     page = jinja2.Template(PAGE.read_text(encoding="utf-8"), autoescape=True, trim_blocks=True)
     write_text(out / "report.html", page.render(sections=sections))
+    write_text(out / "figures" / "scoreboard.md", "\n".join(scoreboard))
 
 
 def redraw(out: Path) -> None:

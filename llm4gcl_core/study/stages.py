@@ -3,6 +3,7 @@
 These functions may run on a worker. They never call an LLM.
 """
 
+import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -22,13 +23,18 @@ from llm4gcl_core.methods.registry import CONTROLS
 from llm4gcl_core.methods.supervised import SUPERVISED, supervised_predictions
 from llm4gcl_core.methods.train import pretrain_views
 from llm4gcl_core.pretrained import revision
-from llm4gcl_core.recipes.embedding import embed_features
+from llm4gcl_core.recipes.embedding import embed
 from llm4gcl_core.study.cache import Tensors, cached, cached_folder, seconds_of, stage_key
 from llm4gcl_core.study.settings import Settings
 from llm4gcl_core.study.trial import Trial
 
 ENCODER_CODE = ("encoders/", "pretrained.py", "data/sampling.py")
+REPORT = "report.json"  # what a fine-tuning measured
 RECIPE = "embed"
+RECIPE_CODE = (
+    "recipes/embedding.py", "methods/", "evaluation/probe.py", "augmentation/candidates.py",
+    *ENCODER_CODE,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,7 @@ class Job:
     shots: Sequence[int | None] = (None,)  # None is the graph's standard split
 
 
-def _fine_tuned(job: Job) -> Path:
+def fine_tuned(job: Job) -> Path:
     """The folder of the trial's fine-tuned encoder. Its seed is 0: all trials share it."""
     trial, graph = job.trial, job.graph
     tuning = {"epochs": job.settings.text_epochs, "max_steps": job.settings.max_steps}
@@ -53,6 +59,7 @@ def _fine_tuned(job: Job) -> Path:
         )
         assert isinstance(encoder, TransformerEncoder)
         encoder.save(folder)
+        (folder / REPORT).write_text(json.dumps(encoder.report))
 
     model = revision(str(trial.model))
     inputs = [graph.texts, graph.edge_index, trial.features, model, trial.pooling, tuning]
@@ -72,7 +79,7 @@ def text_features(job: Job, texts: list[str]) -> tuple[Tensor, float]:
         found, seconds = cached("features", ENCODER_CODE, [graph.texts, texts], count)
         return found["x"], seconds
 
-    tuned = _fine_tuned(job) if trial.features in OBJECTIVES else None
+    tuned = fine_tuned(job) if trial.features in OBJECTIVES else None
 
     def embed() -> Tensors:
         return {
@@ -104,9 +111,22 @@ def prepare(job: Job) -> None:
     features(job)
 
 
+def _recommended(job: Job) -> tuple[list[Tensor], float]:
+    graph, model = job.graph, str(job.trial.model)
+
+    def recipe() -> Tensors:
+        return {"z": embed(graph, model)}
+
+    inputs = [graph.texts, graph.edge_index, revision(model)]
+    found, seconds = cached("embeddings", RECIPE_CODE, inputs, recipe)
+    return [found["z"]], seconds
+
+
 def embeddings(job: Job) -> tuple[list[Tensor], float]:
     """One for each view, and the seconds from texts to embeddings."""
     trial, graph, settings = job.trial, job.graph, job.settings
+    if trial.method == RECIPE:
+        return _recommended(job)
     x, x_view, text_seconds = features(job)
     second = None if x_view is None else (job.views[0], x_view)
     if second and trial.method in CONTROLS:  # a control has one view: the LLM's
@@ -119,16 +139,9 @@ def embeddings(job: Job) -> tuple[list[Tensor], float]:
         views = pretrain_views(graph, x, trial.method, trial.seed, second, trial.masking, **recipe)
         return {str(index): z for index, z in enumerate(views)}
 
-    def recommended() -> Tensors:
-        return {"0": embed_features(graph, x)}
-
     inputs: list[object] = [graph.edge_index, x, second and (second[0].edge_index, second[1])]
-    if trial.method == RECIPE:
-        code = ["methods/", "recipes/", "evaluation/probe.py", *ENCODER_CODE]
-        found, seconds = cached("embeddings", code, [inputs, graph.texts], recommended)
-    else:
-        inputs += [trial.method, trial.seed, trial.masking, recipe]
-        found, seconds = cached("embeddings", ["methods/"], inputs, train)
+    inputs += [trial.method, trial.method != "smoothed" and (trial.seed, trial.masking, recipe)]
+    found, seconds = cached("embeddings", ["methods/"], inputs, train)
     return [found[name] for name in sorted(found)], text_seconds + seconds
 
 
@@ -142,10 +155,8 @@ def _probed(job: Job, z: Tensor, splits: Split) -> Tensor:
     return cached("predictions", ["evaluation/probe.py"], inputs, probe)[0]["classes"]
 
 
-def _supervised(job: Job, splits: Split) -> tuple[Tensor, float]:
-    trial, graph = job.trial, job.graph
-    x, _, text_seconds = features(job)
-    epochs = job.settings.supervised_epochs
+def _supervised(job: Job, x: Tensor, splits: Split) -> tuple[Tensor, float]:
+    trial, graph, epochs = job.trial, job.graph, job.settings.supervised_epochs
 
     def train() -> Tensors:
         found = supervised_predictions(graph, x, trial.method, splits, trial.seed, epochs)
@@ -153,19 +164,23 @@ def _supervised(job: Job, splits: Split) -> tuple[Tensor, float]:
 
     inputs = [graph.edge_index, x, graph.labels, splits, trial.method, trial.seed, epochs]
     found, seconds = cached("predictions", ["methods/"], [inputs, graph.class_names], train)
-    return found["classes"], text_seconds + seconds
+    return found["classes"], seconds
 
 
 def run_job(job: Job) -> pd.DataFrame:
     """A row for each view, number of labels and split."""
     trial, graph, frames = job.trial, job.graph, []
-    views, seconds = ([], 0.0) if trial.method in SUPERVISED else embeddings(job)
+    if trial.method in SUPERVISED:
+        x, _, text_seconds = features(job)
+    else:
+        views, seconds = embeddings(job)
     for shots in job.shots:
         splits = make_splits(graph, shots, job.settings.splits)
-        predictions = [_probed(job, z, splits) for z in views]
         if trial.method in SUPERVISED:
-            found, seconds = _supervised(job, splits)
-            predictions = [found]
+            found, seconds = _supervised(job, x, splits)
+            predictions, seconds = [found], text_seconds + seconds
+        else:
+            predictions = [_probed(job, z, splits) for z in views]
         own_split = shots is None and graph.split is not None
         about = asdict(trial) | {
             "dataset": graph.name,

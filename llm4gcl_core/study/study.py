@@ -56,7 +56,7 @@ class Study:
         jobs = self._jobs(trials, few_shot)
         if not jobs:
             raise InputError("There are no trials to run.")
-        shared = {job.trial.text_only(): job for job in jobs}
+        shared = {job.trial.text_only(): job for job in jobs if job.trial.method != stages.RECIPE}
         self._map(stages.prepare, list(shared.values()), "text features")
         return pd.concat(self._map(stages.run_job, jobs, "trials"), ignore_index=True)
 
@@ -77,6 +77,8 @@ class Study:
         settings = self.settings
         require_known("method", trial.method, [*METHODS, *CONTROLS, *SUPERVISED, stages.RECIPE])
         require_known("features", trial.features, [*FEATURES, FIRST_TOKEN])
+        if trial.method == stages.RECIPE and trial.features != "fix":
+            raise InputError('The "embed" recipe makes its own features: use features="fix".')
         require_labels(self.graphs[trial.dataset])
         if trial.method in METHODS:
             make_recipe(trial.method, epochs=settings.epochs, hidden=settings.hidden)

@@ -10,6 +10,7 @@ from itertools import groupby
 import pandas as pd
 from tabulate import tabulate
 
+from llm4gcl_core.evaluation.paired import CONTRADICTED
 from llm4gcl_core.methods.registry import CONTROLS
 from llm4gcl_core.study.exhibit import Exhibit, spread_note, summarise
 from llm4gcl_core.study.names import heading, shown
@@ -119,6 +120,18 @@ class Verdicts(Grid):
             rest = [shown("", row.get(name)) for name in ("compared", "models")]
             body.append([row["claim"], row["dataset"], row["verdict"], gap, *rest])
         return [["Claim", "Data set", "Verdict", "Difference", "Compared", "Models"], *body]
+
+    def summary(self, rows: pd.DataFrame) -> str:
+        """Markdown, with a row for each claim and a column for each data set."""
+        grid: dict[str, dict[str, str]] = {}
+        for claim, name, verdict, gap, *_ in self.cells(rows)[1:]:
+            stress = "**" * (verdict == CONTRADICTED)
+            cell = f"{stress}{verdict}{stress}<br>{gap}".removesuffix("<br>–")
+            grid.setdefault(claim, {"Claim": _markdown(claim)})[_markdown(name)] = cell
+        table = tabulate(list(grid.values()), "keys", "github", disable_numparse=True)
+        models = rows.dropna(subset="models").groupby("models", sort=False)["dataset"].unique()
+        notes = [f"Models for {', '.join(names)}: {used}." for used, names in models.items()]
+        return "\n\n".join([re.sub(" +", " ", table), _markdown(" ".join(notes))]).strip()
 
     def text(self, rows: pd.DataFrame) -> str:
         lines = [self.caption(rows), ""]

@@ -46,10 +46,10 @@ def test_sparse_product():
 def test_masked_convolution_is_gcnconv_on_the_masked_graph(graph, features, density):
     view = View.of(graph, torch.randn(90, features) * (torch.rand(90, features) < density))
     assert isinstance(view.x, Sparse) == (density < 1)
-    keep, columns = view.edges.draw(0.5), torch.rand(features, 1) > 0.3
+    keep, columns = view.edges.draw(0.5), torch.rand(features) > 0.3
     view = replace(view, adjacency=view.edges.adjacency(keep), kept_features=columns)
     conv = GCNConv(features, 16, bias=False)
-    reference = conv(view.dense * columns.T, graph.with_edges(graph.pairs[:, keep]).edge_index)
+    reference = conv(view.dense * columns, graph.with_edges(graph.pairs[:, keep]).edge_index)
     assert_same(view.convolve(conv.lin.weight.T), reference, conv.lin.weight)
 
 

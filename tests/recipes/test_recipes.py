@@ -7,6 +7,7 @@ import torch.nn.functional as F
 import llm4gcl_core as gcl
 from llm4gcl_core.augmentation.structure import random_edits
 from llm4gcl_core.recipes.embedding import edge_trust, embed_features
+from llm4gcl_core.recipes.spreading import leave_one_out, representatives, spread, unit
 from tests import made_up
 from tests.server import completion, prompt_of
 
@@ -65,3 +66,30 @@ def test_known_labels_are_kept_and_spread(graph, server, tiny_bert):
     assert table["label"][:30].tolist() == list(known.values())
     assert (table["label"][30:] == list(known.values()) * 2).mean() > 0.7
     assert not server.requests
+
+
+def test_leave_one_out_against_a_loop():
+    x, y = torch.randn(12, 5), torch.randn(12, 3)
+    y = y - y.mean(0)
+    for row, found in enumerate(leave_one_out(x, y, 2.0)):
+        rest = torch.arange(12) != row
+        weights = torch.linalg.solve(x[rest].T @ x[rest] + 2 * torch.eye(5), x[rest].T @ y[rest])
+        torch.testing.assert_close(found, x[row] @ weights)
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 45, 500, 899])
+def test_the_budget_is_spent_on_distinct_nodes_of_every_class(count):
+    z = F.normalize(noisy(0.1))
+    picks = representatives(z, z, count, classes=3, seed=0)
+    assert len(set(picks)) == len(picks) == count
+    assert count < 7 or len(GRAPH.labels[picks].unique()) == 3
+
+
+@pytest.mark.parametrize("useless", ["answers", "names"])
+def test_a_useless_source_does_not_spoil_the_other(useless):
+    z, right = F.normalize(noisy(0.2) - noisy(0.2).mean(0)), F.one_hot(GRAPH.labels).float()
+    wrong = right[torch.randperm(900)]
+    answers, names = (wrong, right) if useless == "answers" else (right, wrong)
+    answers = torch.where(torch.arange(900)[:, None] % 4 == 0, right, answers)
+    found = spread(z, unit(names - 1 / 3), list(range(90)), answers[:90], torch.zeros(0, 3))
+    assert (found.argmax(1) == GRAPH.labels).float().mean() > 0.97
