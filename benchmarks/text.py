@@ -29,8 +29,8 @@ def text_speed(dataset: str = "cora", texts: int = 1000, steps: int = 8) -> None
     tuning = finetune.Tuning()
     objective = tacl.TACL(encoder, graph, tuning)
     batches = objective.epoch(np.random.default_rng(0))[:steps]
-    # Each edge counts once, although the loss uses it in both directions.
-    pairs = sum(int(objective.linked(batch).sum()) // 2 for batch in batches)
+    # Only edges count, and each once, although the loss uses both directions and further pairs.
+    pairs = sum(objective.adjacency[batch][:, batch].nnz // 2 for batch in batches)
     fast = pairs / timed(lambda: list(finetune.train(objective, iter(batches), steps)))[0]
     loop = _plain_loop(graph, tuning, steps)
     plain = 32 * steps / timed(lambda: list(loop))[0]

@@ -14,6 +14,7 @@ from llm4gcl_core import runtime
 from llm4gcl_core.data import TextGraph
 from llm4gcl_core.encoders.transformer import TransformerEncoder
 from llm4gcl_core.errors import RunError, require_counts
+from llm4gcl_core.pretrained import Tokens
 from llm4gcl_core.progress import progress
 
 
@@ -21,10 +22,11 @@ from llm4gcl_core.progress import progress
 class Tuning:
     """Fine-tuning settings. `fit_text_encoder` takes any of them by name."""
 
-    epochs: int = 3
-    max_steps: int = 300  # a large graph stops here, before its epochs are done
-    batch_size: int = 64
-    train_tokens: int = 64  # training reads the start of each text; embedding reads it all
+    epochs: int = 5
+    max_steps: int = 150  # a large graph stops here, before its epochs are done
+    batch_size: int = 128
+    train_tokens: int = 32  # training reads a random passage of each text; embedding reads it all
+    hops: int = 2  # how far TACL's positives and GIANT's clustering look; 1 is the papers'
     lr: float | None = None  # default: the objective's
     lora_rank: int | None = None  # train low-rank adapters instead of the weights
 
@@ -37,6 +39,7 @@ class Objective(nn.Module, ABC):
 
     lr: ClassVar[float]
     head_lr = 1e-3
+    word_lr = 3e-3  # a word's vector gets few updates, so each must be large
     nodes: np.ndarray  # those that it trains on
 
     def __init__(self, encoder: TransformerEncoder, graph: TextGraph, tuning: Tuning) -> None:
@@ -47,9 +50,18 @@ class Objective(nn.Module, ABC):
         batches = -(-len(self.nodes) // self.tuning.batch_size)
         return np.array_split(rng.permutation(self.nodes), batches)
 
+    def passages(self, nodes: np.ndarray) -> Tokens:
+        """A random stretch of each node's text, between the text's own first and last token."""
+        rows = self.encoder.tokenize([self.graph.texts[node] for node in nodes])
+        size, passages = max(1, self.tuning.train_tokens - 2), []
+        for row, place in zip(rows, torch.rand(len(rows)).tolist(), strict=True):
+            start = 1 + int(place * (len(row) - 1 - size))
+            whole = len(row) <= size + 2
+            passages.append(row if whole else [row[0], *row[start : start + size], row[-1]])
+        return passages
+
     def embed(self, nodes: np.ndarray) -> Tensor:
-        texts = [self.graph.texts[node] for node in nodes]
-        return self.encoder.embed_tokens(self.encoder.tokenize(texts, self.tuning.train_tokens))
+        return self.encoder.embed_tokens(self.passages(nodes))
 
     @abstractmethod
     def loss(self, nodes: np.ndarray, done: float) -> Tensor:
@@ -83,15 +95,18 @@ def finetune(objective: Objective, seed: int) -> None:
 def train(objective: Objective, batches: Iterator[np.ndarray], steps: int) -> Iterator[float]:
     """Run the steps, and yield each one's loss.
 
-    The model stays in eval mode: dropout is slow on a CPU, and these runs are
-    too short to need it. The word vectors stay frozen, so words outside the graph keep their place.
+    The model stays in eval mode: dropout is slow on a CPU, and the passages vary enough.
     """
     model, tuning = objective.encoder.model, objective.tuning
-    objective.encoder.body.get_input_embeddings().requires_grad_(False)
-    body = [weight for weight in model.parameters() if weight.requires_grad]
+    words = objective.encoder.body.get_input_embeddings().weight
+    words.requires_grad_(objective.word_lr > 0 and not tuning.lora_rank)
+    body = [weight for weight in model.parameters() if weight.requires_grad and weight is not words]
     head = [weight for weight in objective.parameters() if weight.requires_grad]
     lr = tuning.lr or objective.lr * (10 if tuning.lora_rank else 1)
     groups = [{"params": body, "lr": lr}, {"params": head, "lr": objective.head_lr}]
+    # Without decay, the words that the graph lacks keep their place.
+    word_lr = objective.word_lr * min(1, lr / objective.lr)
+    groups.append({"params": [words], "lr": word_lr, "weight_decay": 0.0})
     optimiser = torch.optim.AdamW(groups, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min((step + 1) / max(1, steps // 10), 2 * (1 - step / steps), 1)

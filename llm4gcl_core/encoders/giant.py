@@ -12,7 +12,7 @@ from llm4gcl_core.encoders.transformer import TransformerEncoder
 from llm4gcl_core.encoders.tree import balanced_tree, pifa
 from llm4gcl_core.errors import InputError
 
-LEAF_SIZE, FIRST_DEPTH, LEVELS, SCALE = 16, 4, 3, 4.0
+LEAF_SIZE, FIRST_DEPTH, LEVELS, SCALE = 64, 3, 3, 2.0
 
 
 def squared_hinge(scores: Tensor, positive: Tensor, candidate: Tensor) -> Tensor:
@@ -37,7 +37,8 @@ class GIANT(Objective):
         self.depths: list[int] = np.unique(depths).astype(int).tolist()
         rng = np.random.default_rng(0)
         self.leaves = np.zeros(graph.num_nodes, dtype=np.int64)
-        self.leaves[self.nodes] = balanced_tree(pifa(graph, rng)[self.nodes], deepest, rng)
+        described = pifa(graph, rng, rounds=2 * (tuning.hops - 1))
+        self.leaves[self.nodes] = balanced_tree(described[self.nodes], deepest, rng)
         # A cluster's weights are its parent's plus its own, so each level starts from the last.
         self.heads = nn.ParameterList(torch.zeros(2**d, encoder.width + 1) for d in self.depths)
 

@@ -42,7 +42,7 @@ class MLM(Objective):
     """Predict masked tokens. A model that ships without its head first trains a new one alone,
     since the gradients of a random head would damage the body."""
 
-    lr = 2e-5
+    lr, word_lr = 2e-5, 0.0
 
     def __init__(self, encoder: TransformerEncoder, graph: TextGraph, tuning: Tuning) -> None:
         super().__init__(encoder, graph, tuning)
@@ -59,8 +59,7 @@ class MLM(Objective):
         self.head_lr = 3e-3 if self.head.is_fresh else self.lr
 
     def loss(self, nodes: np.ndarray, done: float) -> Tensor:
-        texts = [self.graph.texts[node] for node in nodes]
-        tokens = self.encoder.tokenize(texts, self.tuning.train_tokens)
+        tokens = self.passages(nodes)
         warming_up = self.head.is_fresh and done < WARM_UP
         states, answers = [], []
         for part in batches_by_length(tokens, cpu_budget=1024):

@@ -28,15 +28,19 @@ def words(text: str) -> list[str]:
     return found
 
 
+def vectoriser(max_features: int) -> TfidfVectorizer:
+    return TfidfVectorizer(
+        analyzer=words, max_features=max_features, sublinear_tf=True, dtype=np.float32
+    )
+
+
 class TfidfEncoder:
     """TF-IDF over the most frequent words of the texts that it was fitted on."""
 
-    def __init__(self, texts: Sequence[str], max_features: int = MAX_FEATURES) -> None:
+    def __init__(self, texts: Sequence[str]) -> None:
         if not any(map(words, texts)):
             raise InputError("No text holds a word (stop words aside). Is the text column right?")
-        self.vectoriser = TfidfVectorizer(
-            analyzer=words, max_features=max_features, sublinear_tf=True, dtype=np.float32
-        ).fit(texts)
+        self.vectoriser = vectoriser(MAX_FEATURES).fit(texts)
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
         return torch.from_numpy(self.vectoriser.transform(texts).toarray())

@@ -12,11 +12,11 @@ from llm4gcl_core.encoders.finetune import Objective, Tuning
 from llm4gcl_core.encoders.transformer import TransformerEncoder
 from llm4gcl_core.errors import InputError
 
-TAU, POSITIVES, GROUP = 0.2, 5, 6
+TAU, POSITIVES, GROUP = 0.2, 5, 16
 
 
 def tacl_loss(z: Tensor, linked: Tensor, positives: int = POSITIVES) -> Tensor:
-    """InfoNCE over a batch, where `linked` [batch, batch] marks its edges.
+    """InfoNCE over a batch, where `linked` [batch, batch] marks the neighbours.
 
     Each node samples up to `positives` of its neighbours. A neighbour is never a negative.
     """
@@ -34,7 +34,7 @@ class TACL(Objective):
     """Pull linked texts together. A batch is made of connected groups, so that each text is
     encoded once and serves in several pairs."""
 
-    lr = 1e-4
+    lr = 5e-5
 
     def __init__(self, encoder: TransformerEncoder, graph: TextGraph, tuning: Tuning) -> None:
         super().__init__(encoder, graph, tuning)
@@ -49,10 +49,15 @@ class TACL(Objective):
             if len(batches[-1]) >= self.tuning.batch_size:
                 batches.append([])
             batches[-1] += groups[index]
+        if len(batches) > 1 and len(batches[-1]) < self.tuning.batch_size / 4:  # too few negatives
+            batches[-2:] = [batches[-2] + batches[-1]]
         return [np.unique(batch) for batch in batches]
 
     def linked(self, nodes: np.ndarray) -> Tensor:
-        return torch.tensor(self.adjacency[nodes][:, nodes].toarray() > 0, device=runtime.device())
+        """The pairs that are at most `hops` of the batch's own edges apart: [batch, batch]."""
+        step = self.adjacency[nodes][:, nodes].toarray() + np.eye(len(nodes))
+        near = np.linalg.matrix_power(step, self.tuning.hops) > 0
+        return torch.tensor(near, device=runtime.device()).fill_diagonal_(False)
 
     def loss(self, nodes: np.ndarray, done: float) -> Tensor:
         return tacl_loss(self.embed(nodes), self.linked(nodes))

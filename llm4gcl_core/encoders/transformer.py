@@ -75,12 +75,11 @@ class TransformerEncoder:
             )
         return vectors[[row_of[text] for text in texts]]
 
-    def tokenize(self, texts: Sequence[str], max_tokens: int | None = None) -> Tokens:
-        limit = min(max_tokens or self.max_tokens, self.max_tokens)
+    def tokenize(self, texts: Sequence[str]) -> Tokens:
         prefix = self.model.prompts.get(self.model.default_prompt_name) or ""
         # Cut first, so that a huge text is not tokenised only to be thrown away.
-        texts = [prefix + text.strip()[: 32 * limit] for text in texts]
-        return self.tokenizer(texts, truncation=True, max_length=limit)["input_ids"]
+        texts = [prefix + text.strip()[: 32 * self.max_tokens] for text in texts]
+        return self.tokenizer(texts, truncation=True, max_length=self.max_tokens)["input_ids"]
 
     def embed_tokens(self, tokens: Tokens) -> Tensor:
         """One training batch, run in parts of like length to waste little on padding."""

@@ -10,7 +10,7 @@ from llm4gcl_core.encoders.finetune import Tuning
 from llm4gcl_core.encoders.giant import GIANT
 from llm4gcl_core.encoders.mixture import mix_features
 from llm4gcl_core.encoders.shallow import words
-from llm4gcl_core.encoders.tacl import TAU, tacl_loss
+from llm4gcl_core.encoders.tacl import TACL, TAU, tacl_loss
 from llm4gcl_core.encoders.transformer import DEFAULT_MODEL, TransformerEncoder
 from llm4gcl_core.encoders.tree import balanced_tree
 from tests import made_up
@@ -86,6 +86,26 @@ def test_tacl_loss_against_a_loop(graph):
     torch.testing.assert_close(tacl_loss(z, linked, positives=90), torch.stack(losses).mean())
 
 
+@pytest.mark.parametrize(("hops", "expected"), [(1, [1]), (2, [1, 2])])
+def test_tacls_positives_follow_the_edges_of_the_batch(graph, tiny_bert, hops, expected):
+    path = graph.with_edges(torch.tensor([[0, 1, 2, 0, 9], [1, 2, 3, 9, 4]]))
+    linked = TACL(TransformerEncoder(tiny_bert), path, Tuning(hops=hops)).linked(np.arange(5))
+    assert linked[0].nonzero().flatten().tolist() == expected
+
+
+def test_passages_cover_a_whole_text_and_keep_its_ends(graph, tiny_bert):
+    encoder = TransformerEncoder(tiny_bert)
+    texts = ["cat dog plum pear saw", "cat", *graph.texts[2:]]
+    objective = TACL(encoder, replace(graph, texts=texts), Tuning(train_tokens=5))
+    (first, *words, last), short = encoder.tokenize(texts[:2])
+    torch.manual_seed(0)
+    *passages, kept = objective.passages(np.array([0] * 50 + [1]))
+    assert {tuple(row) for row in passages} == {
+        (first, *words[i : i + 3], last) for i in range(len(words) - 2)
+    }
+    assert kept == short
+
+
 def test_the_tree_is_balanced_and_follows_the_clusters():
     rng = np.random.default_rng(0)
     points = np.eye(2).repeat(50, axis=0) + 0.1 * rng.normal(size=(100, 2))
@@ -97,9 +117,9 @@ def test_the_tree_is_balanced_and_follows_the_clusters():
 def test_giants_targets_are_the_clusters_of_the_neighbours(tiny_bert):
     graph = made_up.graph(1200)
     giant = GIANT(TransformerEncoder(tiny_bert), graph, Tuning())
-    assert giant.depths == [4, 5, 6]
+    assert giant.depths == [3, 4]
     leaves = giant.leaves[graph.edge_index[1, graph.edge_index[0] == 7]]
-    for level, shift in enumerate([2, 1, 0]):
+    for level, shift in enumerate([1, 0]):
         assert set(giant.targets(np.array([7]), level)[0].nonzero()[:, 0].tolist()) == set(
             leaves >> shift
         )
