@@ -49,7 +49,7 @@ def load(source: str) -> gcl.TextGraph:
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
     result = work()
-    if torch.cuda.is_available():
+    if torch.cuda.is_initialized():
         torch.cuda.synchronize()
     return time.perf_counter() - start, result
 
@@ -62,7 +62,7 @@ def seconds_per_step(steps: Iterator[float], count: int) -> float:
 
 def _with_peak(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     result = work(*arguments)
-    if torch.cuda.is_available():
+    if torch.cuda.is_initialized() and torch.cuda.max_memory_allocated():
         return result, torch.cuda.max_memory_allocated() / 1e9
     if sys.platform != "linux":
         return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9

@@ -111,20 +111,21 @@ def parity(dataset: str = "symptoms", seeds: int = 3, methods: list[str] | None 
 def probes(dataset: str = "symptoms") -> None:
     """The batched probe beside a loop over its 10 splits and 4 weight decays."""
     graph = load(dataset)
-    z, splits = torch.randn(graph.num_nodes, 256), make_splits(graph, 20)
+    z, splits = torch.randn(graph.num_nodes, 256, device=runtime.device()), make_splits(graph, 20)
+    labels = graph.labels.to(z.device)
 
     def loop() -> None:
         for train_nodes, val_nodes, _ in zip(*splits, strict=True):
-            z_train, z_val, truth = z[train_nodes], z[val_nodes], graph.labels[train_nodes]
+            z_train, z_val, truth = z[train_nodes], z[val_nodes], labels[train_nodes]
             for decay in probe.WEIGHT_DECAYS:
-                layer = torch.nn.Linear(256, len(graph.class_names))
+                layer = torch.nn.Linear(256, len(graph.class_names), device=z.device)
                 optimiser = torch.optim.Adam(layer.parameters(), probe.LR, weight_decay=decay)
                 for epoch in range(probe.EPOCHS):
                     optimiser.zero_grad()
                     F.cross_entropy(layer(z_train), truth).backward()
                     optimiser.step()
                     if epoch % probe.VALIDATE_EVERY == 0:
-                        (layer(z_val).argmax(1) == graph.labels[val_nodes]).sum()
+                        (layer(z_val).argmax(1) == labels[val_nodes]).sum()
 
     gcl.evaluate(graph, z, 1, 1)  # the first optimiser of a process imports a second's worth
     ours, stock = timed(lambda: gcl.evaluate(graph, z, 20))[0], timed(loop)[0]
@@ -139,7 +140,7 @@ def _candidates(graph: gcl.TextGraph) -> float:
 
 def _tree(graph: gcl.TextGraph) -> float:
     rng, depth = np.random.default_rng(0), int(np.log2(graph.num_nodes / 16))
-    return timed(lambda: balanced_tree(pifa(graph, rng), depth, rng))[0]
+    return timed(lambda: balanced_tree(pifa(graph, rng, 2), depth, rng))[0]
 
 
 def _recipe(graph: gcl.TextGraph) -> float:
@@ -172,11 +173,12 @@ def scale(small: int = 17_000, large: int = 170_000, parts: list[str] | None = N
 
 def _million() -> tuple[float, float]:
     graph, recipe = generated(1_000_000, 10_000_000), make_recipe("gbt", hidden=(256, 128))
-    seconds = _epoch(graph, "gbt", False, 1, hidden=recipe.hidden)
+    x = torch.randn(graph.num_nodes, 384)
+    seconds, _ = timed(lambda: gcl.pretrain(graph, x, "gbt", hidden=recipe.hidden, epochs=2))
     return seconds, estimated_bytes(graph, 384, "gbt", recipe) / 1e9
 
 
 def million() -> None:
-    """An epoch of GBT, with widths 256 and 128, on a million nodes and ten million edges."""
+    """`pretrain`: two epochs of GBT, 256 and 128 wide, on a million nodes and ten million edges."""
     (seconds, estimate), peak = isolated(_million)
     report([{"s": seconds, "GB": peak, "estimated GB": estimate}])

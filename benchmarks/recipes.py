@@ -35,12 +35,13 @@ def pipelines(datasets: list[str]) -> None:
 
 
 def rewiring(datasets: list[str]) -> None:
-    """`embed` at 20 labels per class, with none, half and all of the edges rewired at random."""
+    """`embed` at 20 labels per class, with no edges, and with a share of them rewired at random."""
     study, rows = cached_study(datasets), []
     for name in datasets:
         graph, trial = study.graphs[name], Trial(name, "alone", "fix", model=study.settings.model)
         embeddings = {"text alone": stages.features(stages.Job(trial, study.settings, graph))[0]}
         x = TransformerEncoder(study.settings.model, max_tokens=READ_TOKENS)(graph.texts)
+        embeddings["no edges"] = embed_features(graph.with_edges(graph.pairs[:, :0]), x)
         for share in (0, 0.5, 1):
             count = int(share * graph.num_edges)
             rewired = random_edits(graph, count, count, 0)

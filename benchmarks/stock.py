@@ -48,7 +48,7 @@ class Stock(nn.Module):
         if method == "graphmae":
             heads, rate = graphmae.HEADS, graphmae.ATTENTION_DROPOUT
             convs = [GATConv(a, b // heads, heads, dropout=rate, bias=False) for a, b in shapes]
-            self.encoder = Encoder(convs, hidden, False, graphmae.FEATURE_DROPOUT)
+            self.encoder = Encoder(convs, hidden, False, recipe.feature_drop)
             self.token = nn.Parameter(torch.zeros(features))
             self.head, self.decoder = (
                 nn.Linear(width, width, bias=False),
@@ -108,7 +108,7 @@ class Stock(nn.Module):
     def graphmae(self, x: Tensor, edges: Tensor) -> Tensor:
         hidden = torch.randperm(len(x), device=x.device)[: int(graphmae.MASKED * len(x))]
         swapped = hidden[: int(graphmae.REPLACED * len(hidden))]
-        masked = F.dropout(x, graphmae.FEATURE_DROPOUT)
+        masked = F.dropout(x, self.recipe.feature_drop)
         masked[hidden] = self.token
         masked[swapped] = x[torch.randint_like(swapped, len(x))]
         code = self.head(self.encoder(masked, edges)[-1]).index_fill(0, hidden, 0)

@@ -52,13 +52,16 @@ def most_similar_strangers(
     searches = [(everyone, everyone)] if graph.num_nodes <= exact_up_to else _local_searches(x)
     found: list[list[int]] = [[] for _ in range(graph.num_nodes)]
     for nodes, pool in searches:
-        targets = x[pool].T
+        if not len(nodes):
+            continue
+        targets = x.index_select(0, pool).T
         for block in nodes.split(BLOCK):
-            similarity = _rounded(x[block] @ targets)
+            similarity = _rounded(x.index_select(0, block) @ targets)
             similarity[known[block.numpy()][:, pool.numpy()].nonzero()] = 0
             best, places = similarity.topk(min(count, len(pool)))
-            for node, scores, row in zip(block.tolist(), best, pool[places], strict=True):
-                found[node] = row[scores > 0].tolist()
+            rows, alike = pool[places].tolist(), (best > 0).sum(1).tolist()
+            for node, row, length in zip(block.tolist(), rows, alike, strict=True):
+                found[node] = row[:length]
     return found
 
 

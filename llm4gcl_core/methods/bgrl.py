@@ -17,7 +17,6 @@ class BGRL(Contrastive):
     """Predict a slowly moving target encoder's embedding of the other view. No negatives."""
 
     defaults = Recipe(hidden=(512, 256), epochs=100, lr=1e-3, edge_drop=0.5, feature_drop=0.4)
-    floats_per_width = 14
 
     def __init__(self, features: int, recipe: Recipe) -> None:
         super().__init__(features, recipe)

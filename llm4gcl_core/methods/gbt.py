@@ -22,7 +22,7 @@ class GBT(Contrastive):
     """Make each feature agree across two views, and differ from the other features."""
 
     defaults = Recipe(hidden=(512, 256), epochs=100, lr=1e-3, edge_drop=0.6, feature_drop=0.3)
-    floats_per_width = 11
+    floats_per_width = 7
 
     def __init__(self, features: int, recipe: Recipe) -> None:
         super().__init__(features, recipe)

@@ -14,7 +14,7 @@ class GraphCL(Contrastive):
     """Tell each node's other view apart from all other nodes, after a projection head."""
 
     defaults = Recipe(hidden=(512, 256), epochs=100, lr=1e-3, edge_drop=0.4, feature_drop=0.4)
-    floats_per_width = 14
+    floats_per_width = 9
 
     def __init__(self, features: int, recipe: Recipe) -> None:
         super().__init__(features, recipe)

@@ -12,15 +12,14 @@ from llm4gcl_core.methods.method import Method, Recipe
 from llm4gcl_core.methods.sparse import Pattern
 from llm4gcl_core.methods.views import View
 
-HEADS, MASKED, REPLACED, EXPONENT = 4, 0.75, 0.05, 3
-FEATURE_DROPOUT, ATTENTION_DROPOUT = 0.2, 0.1
+HEADS, MASKED, REPLACED, EXPONENT, ATTENTION_DROPOUT = 4, 0.75, 0.05, 3, 0.3
 
 
 class GraphMAE(Method):
     """Hide most nodes' features, and rebuild them with a GAT encoder and a GAT decoder."""
 
-    defaults = Recipe(hidden=(512, 512), epochs=200, lr=2e-3, weight_decay=1e-4)
-    floats_per_width = 10
+    defaults = Recipe(hidden=(512, 512), epochs=200, lr=2e-3, weight_decay=1e-4, feature_drop=0.5)
+    floats_per_width, bytes_per_edge = 6, 900
 
     def __init__(self, features: int, recipe: Recipe) -> None:
         super().__init__(features, recipe)
@@ -44,11 +43,12 @@ class GraphMAE(Method):
         # A linear map commutes with picking rows, so nodes are masked after it, at its width.
         rows = torch.arange(nodes, device=device).index_fill(0, hidden, nodes)
         rows[swapped] = torch.randint(nodes, swapped.shape, device=device)
-        x = drop_features(first.x, FEATURE_DROPOUT, self.training)
+        x = drop_features(first.x, self.recipe.feature_drop, self.training)
         mapped = torch.cat([x @ self.weights[0], self.token @ self.weights[0]])
-        code = self._encode(mapped.index_select(0, rows), first.adjacency.pattern)
+        pattern = first.masked(self.recipe.edge_drop, 0).adjacency.pattern
+        code = self._encode(mapped.index_select(0, rows), pattern)
         # Given the mean for free, the encoder spends no epochs on learning it.
-        rebuilt = self.decode(code, first.adjacency.pattern, hidden) + first.dense.mean(0)
+        rebuilt = self.decode(code, pattern, hidden) + first.dense.mean(0)
         return (1 - row_cosines(rebuilt, first.dense[hidden])).pow(EXPONENT).mean()
 
     def decode(self, code: Tensor, pattern: Pattern, hidden: Tensor) -> Tensor:
@@ -69,6 +69,6 @@ class GraphMAE(Method):
     def _encode(self, h: Tensor, pattern: Pattern) -> Tensor:
         for layer, weight in enumerate(self.weights):
             if layer:
-                h = dropout(h, FEATURE_DROPOUT, self.training) @ weight
+                h = dropout(h, self.recipe.feature_drop, self.training) @ weight
             h = self.activations[layer](self.attend[layer](h, pattern))
         return h

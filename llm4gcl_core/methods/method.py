@@ -24,7 +24,9 @@ class Recipe:
 
 class Method(nn.Module, ABC):
     defaults: ClassVar[Recipe]
-    floats_per_width: ClassVar[float] = 14  # rough peak memory, per node and hidden unit
+    # Peak memory, a little above what the `scale` benchmark measures.
+    floats_per_width: ClassVar[float] = 11  # for each node and hidden unit
+    bytes_per_edge: ClassVar[float] = 250
     encoder: nn.Module
 
     def __init__(self, features: int, recipe: Recipe) -> None:

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from llm4gcl_core.errors import InputError
 from llm4gcl_core.methods.layers import GCN, dropout
 from llm4gcl_core.methods.method import Method, Recipe
 from llm4gcl_core.methods.views import View
@@ -18,11 +19,13 @@ class S2GAE(Method):
     """Hide edges, and tell them from random pairs by the cross-correlation of all layers."""
 
     defaults = Recipe(hidden=(128, 128), epochs=200, lr=1e-3, edge_drop=0.5)
-    floats_per_width = 10
+    floats_per_width = 8
     encoder: GCN
 
     def __init__(self, features: int, recipe: Recipe) -> None:
         super().__init__(features, recipe)
+        if not recipe.edge_drop:
+            raise InputError("S2GAE learns from the edges that it hides: edge_drop cannot be 0.")
         self.encoder = GCN([features, *recipe.hidden], batch_norm=False)
         width = min(recipe.hidden)  # the decoder multiplies layers, so wider ones are narrowed
         self.narrow = nn.ModuleList(
@@ -37,7 +40,8 @@ class S2GAE(Method):
         keep = edges.draw(self.recipe.edge_drop)
         hidden = edges.pairs[:, ~keep]
         hidden = hidden[:, torch.randperm(hidden.shape[1], device=keep.device)[:MAX_PAIRS]]
-        layers = self.encoder.layers(replace(first, adjacency=edges.adjacency(keep)), DROPOUT)
+        view = replace(first.masked(0, self.recipe.feature_drop), adjacency=edges.adjacency(keep))
+        layers = self.encoder.layers(view, DROPOUT)
         layers = [narrow(layer) for narrow, layer in zip(self.narrow, layers, strict=True)]
         pairs = torch.cat([hidden, torch.randint_like(hidden, edges.num_nodes)], dim=1)
         real, random = self.decode(torch.stack(layers, dim=1), pairs).view(2, hidden.shape[1])

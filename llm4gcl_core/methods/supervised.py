@@ -24,6 +24,7 @@ class SideBySide(nn.Module):
     width: int
     rate: float
     lr: float
+    bytes_per_edge: int  # as the `scale` benchmark measures
 
     def __init__(self, models: int, features: int, classes: int) -> None:
         super().__init__()
@@ -41,7 +42,7 @@ class SideBySide(nn.Module):
 
 
 class SupervisedGCN(SideBySide):
-    width, rate, lr = 16, 0.5, 0.01
+    width, rate, lr, bytes_per_edge = 16, 0.5, 0.01, 250
 
     def forward(self, view: View) -> Tensor:
         h = self.biases[0](view.adjacency @ self.first_map(view)).relu()
@@ -49,7 +50,7 @@ class SupervisedGCN(SideBySide):
 
 
 class SupervisedGAT(SideBySide):
-    width, rate, lr = 64, 0.6, 0.005
+    width, rate, lr, bytes_per_edge = 64, 0.6, 0.005, 1400
 
     def __init__(self, models: int, features: int, classes: int) -> None:
         super().__init__(models, features, classes)
@@ -71,6 +72,11 @@ def supervised_predictions(
     """Each split's class for every node, at its best validation epoch: [splits, nodes]."""
     architecture = choose("supervised method", method, SUPERVISED)
     require_counts(epochs=epochs)
+    runtime.require_memory(
+        1e9 + 16 * x.numel() + architecture.bytes_per_edge * graph.num_edges,
+        f"{method} on {graph.num_nodes:,} nodes and {graph.num_edges:,} edges",
+        "Use fewer features, or a sample of the graph (max_nodes).",
+    )
     view = View.of(graph, x)
     at_once = max(1, MAX_ENTRIES // (8 * len(view.adjacency.values)))
     labels, parts = graph.labels.to(runtime.device()), []

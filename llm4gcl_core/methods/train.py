@@ -75,8 +75,9 @@ def pretrain_views(
     if not masking:
         recipe = replace(recipe, edge_drop=0.0, feature_drop=0.0)
     x = graph.check_rows(x)
+    second_view_bytes = 8 * x.numel() + 100 * second_view[0].num_edges if second_view else 0
     runtime.require_memory(
-        estimated_bytes(graph, x.shape[1], method, recipe),
+        estimated_bytes(graph, x.shape[1], method, recipe) + second_view_bytes,
         f"{method} on {graph.num_nodes:,} nodes with widths {tuple(recipe.hidden)}",
         "Use smaller widths, such as hidden=(128, 128), or fewer features.",
     )
@@ -143,7 +144,7 @@ def train(model: Method, first: View, second: View) -> Iterator[float]:
 def estimated_bytes(graph: TextGraph, features: int, method: str, recipe: Recipe) -> float:
     activations = METHODS[method].floats_per_width * sum(recipe.hidden)
     per_node = 8 * features + runtime.precision().itemsize * (activations + 2 * features)
-    return 1e9 + graph.num_nodes * per_node + 250 * graph.num_edges
+    return 1e9 + graph.num_nodes * per_node + METHODS[method].bytes_per_edge * graph.num_edges
 
 
 def _require_spread(z: Tensor, method: str) -> None:

@@ -86,6 +86,15 @@ def test_clear_errors(graph, x, options, message):
         gcl.pretrain(graph, **{"x": x, **options})
 
 
+@pytest.mark.parametrize("setting", ["edge_drop", "feature_drop"])
+@pytest.mark.parametrize("method", METHODS)
+def test_no_method_ignores_a_setting(graph, x, method, setting):
+    usual, changed = (
+        gcl.pretrain(graph, x, method, **SMALL, **more) for more in ({}, {setting: 0.9})
+    )
+    assert not usual.equal(changed)
+
+
 def test_collapse_is_an_error(graph):
     with pytest.raises(gcl.RunError, match="collapsed"):
         gcl.pretrain(graph.with_edges(torch.empty(2, 0)), torch.ones(90, 4), "graphmae", **SMALL)
