@@ -28,7 +28,7 @@ class Entry:
     nodes: int
     classes: int
     edge_rows: int | None = None
-    answers: Callable[[], tuple[str, dict[tuple[str, str], str]]] | None = None
+    answers: Callable[[], dict[tuple[str, str], dict]] | None = None
 
 
 CATALOGUE = {

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -96,15 +97,12 @@ def cora() -> TextGraph:
     return replace(graph, features=torch.tensor(np.stack(nodes["features"]), dtype=torch.float32))
 
 
-def cora_answers() -> tuple[str, dict[tuple[str, str], str]]:
-    """The model behind TAPE's answers to its predict-and-explain prompt, and those answers."""
+def cora_answers() -> dict[tuple[str, str], dict[str, Any]]:
+    """TAPE's chat completions for its predict-and-explain prompt, by node and kind of prompt."""
     ids = pd.read_parquet(CORA_NODES.fetch())["nodeId"]
     with zipfile.ZipFile(CORA_ANSWERS.fetch()) as archive:
         replies = [json.loads(archive.read(f"gpt_responses/cora/{i}.json")) for i in ids.index]
-    return replies[0]["model"], {
-        (str(node), "idr"): reply["choices"][0]["message"]["content"]
-        for node, reply in zip(ids, replies, strict=True)
-    }
+    return {(str(node), "idr"): reply for node, reply in zip(ids, replies, strict=True)}
 
 
 def citeseer() -> TextGraph:

@@ -15,7 +15,7 @@ from llm4gcl_core.gnp.linking import Linker
 from llm4gcl_core.gnp.questions import Question
 
 MAX_NODES = 200
-OTHER, IN_QUESTION, IN_OPTION = 0, 1, 2  # roles; an entity in both has their sum
+IN_QUESTION, IN_OPTION = 1, 2  # roles; an entity in both has their sum, and any other 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,10 @@ from llm4gcl_core.data.catalogue import CATALOGUE
 from llm4gcl_core.data.reading import read_table
 from llm4gcl_core.errors import InputError
 from llm4gcl_core.llm.base import LLM, Quote, Request
+from llm4gcl_core.llm.cost import Price, listed_price
 from llm4gcl_core.llm.store import EMPTY, OK, Answer
 
-Records = dict[tuple[str, str], str]
+Records = dict[tuple[str, str], Answer]
 COLUMNS = (("id", "node", "node_id"), ("kind", "prompt"), ("answer", "response", "text"))
 
 
@@ -36,7 +37,10 @@ class RecordedLLM(LLM):
                     f"No recorded answers come with this graph (only with: {having}). "
                     "For a file of your own, use recorded:answers.jsonl."
                 )
-            model, self._published[origin] = load()
+            replies = load()
+            model = next(iter(replies.values()))["model"]
+            price = listed_price(model, "https://api.openai.com", by_name=True) or Price(0, 0)
+            self._published[origin] = {key: _priced(r, price) for key, r in replies.items()}
             self.name = f"{model} (recorded)"
         return self._published[origin]
 
@@ -50,12 +54,21 @@ class RecordedLLM(LLM):
                     f"No {request.kind!r} answer was recorded for node {request.node!r}. "
                     f"The recording has answers to: {kinds}."
                 )
-            text = records[request.node, request.kind]
-            answers.append(Answer(text, OK if text.strip() else EMPTY))
+            answers.append(records[request.node, request.kind])
         return answers
 
     def quote(self, requests: Sequence[Request]) -> Quote:
         return Quote(0, len(self.ask(requests)))
+
+
+def _answer(text: str, tokens: tuple[int, int] = (0, 0), cost: float = 0.0) -> Answer:
+    return Answer(text, OK if text.strip() else EMPTY, *tokens, cost)
+
+
+def _priced(reply: dict, price: Price) -> Answer:
+    """With what it cost those who recorded it, at the list price."""
+    tokens = reply["usage"]["prompt_tokens"], reply["usage"]["completion_tokens"]
+    return _answer(reply["choices"][0]["message"]["content"], tokens, price.of(*tokens))
 
 
 def _read(path: Path) -> Records:
@@ -68,6 +81,6 @@ def _read(path: Path) -> Records:
         ) from None
     records: Records = {}
     for position, (node, kind, answer) in enumerate(zip(*columns, strict=True)):
-        if records.setdefault((node, kind.lower()), answer) != answer:
+        if records.setdefault((node, kind.lower()), _answer(answer)).text != answer:
             raise InputError(f"{table.where(position)}: a second {kind!r} answer for {node!r}.")
     return records

@@ -19,7 +19,7 @@ from llm4gcl_core.encoders.transformer import DEFAULT_MODEL, TransformerEncoder
 from llm4gcl_core.errors import InputError, require_known
 from llm4gcl_core.evaluation.probe import standardised
 from llm4gcl_core.llm import LLM
-from llm4gcl_core.recipes.embedding import Smoother, with_similar, with_topics
+from llm4gcl_core.recipes.embedding import Smoother, require_feasible, with_similar, with_topics
 from llm4gcl_core.recipes.spreading import representatives, spread, unit
 
 MAX_UNUSABLE = 0.25  # an answer that names no class is only left out
@@ -70,6 +70,7 @@ class Classification:
         self.known = self._numbered(known or {})
 
         encoder = TransformerEncoder(model)
+        require_feasible(graph, encoder)
         x = encoder(graph.texts) if x is None else x
         self.own = with_topics(graph, x)
         smooth = Smoother(graph, self.own)
@@ -107,14 +108,18 @@ class Classification:
 
     def ask(self) -> Replies[np.ndarray]:
         """Each asked node's share for each class."""
-        return consult(self.llm, self.requests, self._read, MAX_UNUSABLE)
+        replies = consult(self.llm, self.requests, self._read, MAX_UNUSABLE)
+        usable = [shares for shares in replies.values if shares is not None]
+        if self.llm.scores_choices and usable:  # small models favour some names whatever the text
+            usual = np.mean(usable, axis=0).clip(min=1e-9)
+            for shares in usable:
+                shares[:] = (shares / usual) ** 2 / ((shares / usual) ** 2).sum()
+        return replies
 
     def run(self) -> pd.DataFrame:
         replies, width = self.ask(), len(self.classes)
         answers = {n: v for n, v in zip(self.asked, replies.values, strict=True) if v is not None}
         shares = torch.tensor(np.array(list(answers.values()))).float().view(-1, width)
-        if self.llm.scores_choices:  # small models favour some names whatever the text
-            shares = F.normalize((shares / shares.mean(0).clamp(min=1e-9)).square(), p=1)
         truth = torch.eye(width)[list(self.known.values())]
         probabilities = spread(self.z, self.by_name, [*answers, *self.known], shares, truth)
         probabilities[list(self.known)] = truth

@@ -9,10 +9,11 @@ from sklearn.isotonic import isotonic_regression
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
+from llm4gcl_core import runtime
 from llm4gcl_core.augmentation.candidates import most_similar_strangers
 from llm4gcl_core.data import TextGraph
 from llm4gcl_core.encoders.fit import require_text
-from llm4gcl_core.encoders.shallow import TfidfEncoder, words
+from llm4gcl_core.encoders.shallow import vectoriser, words
 from llm4gcl_core.encoders.transformer import DEFAULT_MODEL, TransformerEncoder
 from llm4gcl_core.evaluation.probe import standardised
 from llm4gcl_core.methods.controls import personalised_pagerank
@@ -36,8 +37,19 @@ def embed(
     Args:
         max_tokens: how much of each text the sentence encoder reads. TF-IDF reads all of it.
     """
+    encoder = TransformerEncoder(model, max_tokens=max_tokens)
+    require_feasible(graph, encoder)
+    return embed_features(graph, encoder(graph.texts))
+
+
+def require_feasible(graph: TextGraph, encoder: TransformerEncoder) -> None:
+    """Refuse before the texts are embedded, which can take hours."""
     require_text(graph)
-    return embed_features(graph, TransformerEncoder(model, max_tokens=max_tokens)(graph.texts))
+    runtime.require_memory(
+        1e9 + 24 * graph.num_nodes * (encoder.width + TOPICS) + 200 * graph.num_edges,
+        f"Embedding {graph.num_nodes:,} nodes",
+        "Use a model with narrower vectors, or a part of the graph.",
+    )
 
 
 def embed_features(graph: TextGraph, x: Tensor) -> Tensor:
@@ -49,7 +61,7 @@ def embed_features(graph: TextGraph, x: Tensor) -> Tensor:
 def with_topics(graph: TextGraph, x: Tensor) -> Tensor:
     parts = [standardised(graph.check_rows(x).cpu())]
     if any(map(words, graph.texts)):
-        tfidf = TfidfEncoder(graph.texts, VOCABULARY).vectoriser.transform(graph.texts)
+        tfidf = vectoriser(VOCABULARY).fit_transform(graph.texts)
         left, sizes, _ = randomized_svd(tfidf, min(TOPICS, *tfidf.shape), n_iter=3, random_state=0)
         parts.append(TOPIC_WEIGHT * standardised(torch.tensor(left * sizes)))
     return F.normalize(torch.cat(parts, dim=1))

@@ -13,6 +13,7 @@ from llm4gcl_core.encoders.tree import balanced_tree
 QUESTIONS_PER_CLUSTER = 5
 RIDGE, NAME_WEIGHT, KNOWN_WEIGHT = 2.0, 6.0, 3.0
 LEAST_TRUST, KNOWN_TRUST = 0.1, 0.7
+PRIOR = 10  # answers
 
 
 def representatives(z: Tensor, own: Tensor, count: int, classes: int, seed: int) -> np.ndarray:
@@ -42,7 +43,8 @@ def spread(z: Tensor, by_name: Tensor, nodes: list[int], shares: Tensor, truth: 
         nodes: those with an answer in `shares`, then those with a true label in `truth`.
     """
     scores = _fitted(z, by_name, nodes, shares, truth) if nodes else by_name
-    refit = z @ _ridge(z, (2 * scores).softmax(1), torch.ones(len(z)), len(z) / 50)
+    guesses = (2 * scores).softmax(1)
+    refit = _ridge(z, z, guesses, torch.ones(len(z)), len(z) / 50) + _sizes(guesses, len(nodes))
     return (unit(refit) + unit(scores)).softmax(1)
 
 
@@ -55,11 +57,19 @@ def _fitted(z: Tensor, by_name: Tensor, nodes: list[int], shares: Tensor, truth:
     targets = torch.cat([shares, truth])
     others = unit(leave_one_out(z[nodes], targets, RIDGE))
     trust = max(_kappa(others, targets), KNOWN_TRUST * len(truth) / len(nodes), LEAST_TRUST)
-    names = NAME_WEIGHT * _kappa(by_name[nodes], targets) * (1 - trust) ** 2
+    # A handful of answers says little about the names, which start with the benefit of the doubt.
+    fitness = (len(nodes) * _kappa(by_name[nodes], targets) + PRIOR / 2) / (len(nodes) + PRIOR)
+    names = NAME_WEIGHT * fitness * (1 - trust) ** 2
     blend = names / (names + trust)
     agreement = (others.lerp(by_name[nodes], blend).softmax(1)[: len(shares)] * shares).sum(1)
     weights = torch.cat([agreement / agreement.mean(), torch.full((len(truth),), KNOWN_WEIGHT)])
-    return unit(unit(z @ _ridge(z[nodes], targets, weights, RIDGE)).lerp(by_name, blend))
+    fit = _ridge(z, z[nodes], targets, weights, RIDGE) + _sizes(targets, len(nodes))
+    return unit(unit(fit).lerp(by_name, blend))
+
+
+def _sizes(shares: Tensor, answers: int) -> Tensor:
+    """How much larger than average each class is, as far as so many answers can tell."""
+    return (shares.mean(0) - 1 / shares.shape[1]) * answers / (answers + PRIOR)
 
 
 def _kappa(first: Tensor, second: Tensor) -> float:
@@ -73,10 +83,11 @@ def unit(scores: Tensor, dim: int | None = None) -> Tensor:
     return scores / scores.std(dim, correction=0).clamp(min=1e-6)
 
 
-def _ridge(x: Tensor, y: Tensor, weights: Tensor, strength: float) -> Tensor:
-    weighted = x.T * weights
-    centred = y - weights @ y / weights.sum()
-    return torch.linalg.solve(weighted @ x + strength * torch.eye(x.shape[1]), weighted @ centred)
+def _ridge(z: Tensor, x: Tensor, y: Tensor, weights: Tensor, strength: float) -> Tensor:
+    """Fit the centred `y` on `x`, and predict for `z`."""
+    weighted, mean = x.T * weights, weights @ y / weights.sum()
+    gram = weighted @ x + strength * torch.eye(x.shape[1])
+    return z @ torch.linalg.solve(gram, weighted @ (y - mean))
 
 
 def leave_one_out(x: Tensor, y: Tensor, strength: float) -> Tensor:

@@ -10,7 +10,7 @@ from llm4gcl_core.augmentation.answers import read_classes
 from llm4gcl_core.augmentation.structure import count_edits
 from llm4gcl_core.data.graph import UNLABELLED, TextGraph
 from llm4gcl_core.data.splits import make_splits
-from llm4gcl_core.evaluation.clusters import cluster_scores, sample_labelled, tsne
+from llm4gcl_core.evaluation.clusters import MAX_POINTS, cluster_scores, sample_labelled, tsne
 from llm4gcl_core.evaluation.scores import score
 from llm4gcl_core.recipes.classification import Classification
 from llm4gcl_core.study.cache import Tensors, cached
@@ -24,7 +24,7 @@ OUTCOMES = ("cut_off", "empty", "refused", "unreadable", "failed")
 def clusters(job: Job) -> tuple[dict, pd.DataFrame]:
     """A trial's cluster scores, and the points of its t-SNE plot."""
     graph = job.graph
-    nodes = sample_labelled(graph.labels)
+    nodes = sample_labelled(graph.labels, max(MAX_POINTS, job.settings.tsne_points))
     z, labels = embeddings(job)[0][0][nodes], graph.labels[nodes]
     drawn = sample_labelled(labels, job.settings.tsne_points)
 

@@ -23,7 +23,15 @@ from llm4gcl_core.errors import RunError
 from llm4gcl_core.files import atomic, cache_dir
 
 PACKAGE = Path(__file__).parent.parent
-LIBRARIES = ("torch", "transformers", "sentence-transformers", "scikit-learn", "numpy")
+LIBRARIES = (
+    "torch",
+    "transformers",
+    "sentence-transformers",
+    "tokenizers",
+    "scikit-learn",
+    "scipy",
+    "numpy",
+)
 Tensors = dict[str, torch.Tensor]
 
 

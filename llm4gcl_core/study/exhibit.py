@@ -37,5 +37,9 @@ def summarise(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
 
 def spread_note(rows: pd.DataFrame) -> str:
     if "low" in rows:
-        return "Accuracy (%) with a 95% interval over test questions and seeds."
-    return "Accuracy (%): mean and standard deviation over seeds and splits."
+        seeds = " and seeds" * (rows["seed"].nunique() > 1)
+        return f"Accuracy (%) with a 95% interval over test questions{seeds}."
+    over = " and ".join(
+        f"{name}s" for name in ("seed", "split") if name in rows and rows[name].nunique() > 1
+    )
+    return f"Accuracy (%): mean and standard deviation over {over}." if over else "Accuracy (%)."

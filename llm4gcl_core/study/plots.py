@@ -168,13 +168,14 @@ class Frontier(Plot):
     x: str
     detail: str
     hue: str = "method"
+    panels: Sequence[str] = ("dataset",)
 
     def caption(self, rows: pd.DataFrame) -> str:
         return f"{super().caption(rows)} The line joins the points that nothing cheaper beats."
 
     def draw(self, figure: Figure, rows: pd.DataFrame) -> None:
         styles, by = _styles(rows, self.hue), [self.hue, self.detail]
-        for axes, panel in _panels(figure, rows, ["dataset"], (4.8, 3.6)):
+        for axes, panel in _panels(figure, rows, self.panels, (4.8, 3.6)):
             costs = panel.groupby(by, sort=False)[self.x].mean().to_numpy()
             points = summarise(panel, by).assign(cost=costs)
             for value, dots in points.groupby(self.hue, sort=False):

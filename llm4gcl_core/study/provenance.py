@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -25,8 +26,8 @@ def provenance(settings: Settings, models: Iterable[str]) -> dict[str, Any]:
     return {
         "commit": _commit(),
         "source": source_fingerprint()[:16],
-        "settings": settings.model_dump(mode="json", exclude={"out", "scheduler"}),
-        "model_revisions": {model: revision(model) for model in sorted(set(models))},
+        "settings": _portable(settings.model_dump(mode="json", exclude={"out", "scheduler"})),
+        "model_revisions": {_portable(model): revision(model) for model in sorted(set(models))},
         "versions": {
             "llm4gcl-core": version("llm4gcl-core"),
             "python": platform.python_version(),
@@ -34,6 +35,15 @@ def provenance(settings: Settings, models: Iterable[str]) -> dict[str, Any]:
         },
         **({"hardware": "the workers of a Dask cluster"} if settings.scheduler else machine),
     }
+
+
+def _portable(value: Any) -> Any:
+    """Results are shared, so a file is recorded by its name and not by its place."""
+    if isinstance(value, dict):
+        return {name: _portable(part) for name, part in value.items()}
+    if isinstance(value, list):
+        return [_portable(part) for part in value]
+    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
 
 
 def _commit() -> str | None:

@@ -75,6 +75,7 @@ def run_qa(job: tuple[QATrial, Benchmark, Settings]) -> pd.DataFrame:
     row |= {
         "dataset": questions.name,
         "knowledge_graph": benchmark.graph.name,
+        "encoder": benchmark.encoder,
         "split": 0,
         "accuracy": 100 * right.mean(),
         "val_accuracy": found["val"].item(),

@@ -12,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveInt,
     ValidationError,
 )  # fmt: skip
@@ -63,8 +64,10 @@ class Settings(BaseModel):
     model: str
     plain_model: str
     backbones: Many[str]
+    backbones_by_dataset: dict[str, list[str]] = {}
     text_epochs: PositiveInt | None = None
     max_steps: PositiveInt | None = None
+    text_options: Options = {}
     tsne_points: PositiveInt = 3000
 
     llm: str | None = None
@@ -83,6 +86,7 @@ class Settings(BaseModel):
     variants: Many[str] | None = None
     train_questions: PositiveInt | None = None
     test_questions: PositiveInt | None = None
+    cases: NonNegativeInt = 2
     gnp_options: Options = {}
 
 
@@ -100,8 +104,7 @@ def load_settings(notebook: str, parameters: Mapping[str, Any]) -> Settings:
     own = profile.pop("notebook", {}).get(notebook.split("_")[0], {})
     if "base_url" in given:
         host_of(str(given["base_url"]))  # before papermill writes it into a notebook
-    if "llm" in given:
-        given["llm_by_dataset"] = {}
+    given |= {f"{name}_by_dataset": {} for name in ("llm", "backbones") if name in given}
     try:
         return Settings(
             **{"profile": name, "out": Path("runs", path.stem), **profile, **own, **given}

@@ -52,6 +52,7 @@ def fine_tuned(job: Job) -> Path:
     """The folder of the trial's fine-tuned encoder. Its seed is 0: all trials share it."""
     trial, graph = job.trial, job.graph
     tuning = {"epochs": job.settings.text_epochs, "max_steps": job.settings.max_steps}
+    tuning |= job.settings.text_options
 
     def fit(folder: Path) -> None:
         encoder = fit_text_encoder(
@@ -81,14 +82,13 @@ def text_features(job: Job, texts: list[str]) -> tuple[Tensor, float]:
 
     tuned = fine_tuned(job) if trial.features in OBJECTIVES else None
 
-    def embed() -> Tensors:
-        return {
-            "x": fit_text_encoder(graph, "fix", tuned or str(trial.model), pooling=pooling)(texts)
-        }
+    def encode() -> Tensors:
+        encoder = fit_text_encoder(graph, "fix", tuned or str(trial.model), pooling=pooling)
+        return {"x": encoder(texts)}
 
     pooling = None if tuned else trial.pooling
     model = tuned.name if tuned else revision(str(trial.model))
-    found, seconds = cached("features", ENCODER_CODE, [texts, model, pooling], embed)
+    found, seconds = cached("features", ENCODER_CODE, [texts, model, pooling], encode)
     return found["x"], seconds + (seconds_of(tuned) if tuned else 0)
 
 

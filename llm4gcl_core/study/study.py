@@ -11,6 +11,7 @@ from IPython.display import HTML, display
 from llm4gcl_core.data.splits import require_labels
 from llm4gcl_core.encoders.fit import FEATURES
 from llm4gcl_core.errors import InputError, require_known
+from llm4gcl_core.methods.method import Contrastive, Method
 from llm4gcl_core.methods.registry import CONTROLS, METHODS
 from llm4gcl_core.methods.supervised import SUPERVISED
 from llm4gcl_core.methods.train import make_recipe
@@ -77,8 +78,11 @@ class Study:
         settings = self.settings
         require_known("method", trial.method, [*METHODS, *CONTROLS, *SUPERVISED, stages.RECIPE])
         require_known("features", trial.features, [*FEATURES, FIRST_TOKEN])
-        if trial.method == stages.RECIPE and trial.features != "fix":
+        if trial.method == stages.RECIPE and (trial.features != "fix" or trial.pooling):
             raise InputError('The "embed" recipe makes its own features: use features="fix".')
+        contrastive = issubclass(METHODS.get(trial.method, Method), Contrastive)
+        if (trial.prompt or trial.structure) and not (contrastive or trial.method in CONTROLS):
+            raise InputError(f"{trial.method!r} cannot use an LLM's view (prompt or structure).")
         require_labels(self.graphs[trial.dataset])
         if trial.method in METHODS:
             make_recipe(trial.method, epochs=settings.epochs, hidden=settings.hidden)
@@ -136,7 +140,9 @@ class Study:
             for name in ([OVERALL] if text in self._overall else rows["dataset"].unique())
         ]
         self.show(Verdicts("verdicts", "Verdicts"), pd.DataFrame(verdicts))
-        made = provenance(self.settings, _models(rows, OVERALL, "model") + self.graphs.local_models)
+        made = provenance(
+            self.settings, _models(rows, OVERALL, "model", "encoder") + self.graphs.local_models
+        )
         record = {"title": self.title, "spent": self.graphs.spent, "made": made}
         out = self.settings.out
         results.save(out, results.Saved(self.name, record, list(self._exhibits.values())), rows)

@@ -72,6 +72,9 @@ class Table(Grid):
 
     def cells(self, rows: pd.DataFrame) -> list[list[str]]:
         summary = summarise(rows, [*self.rows, *self.columns])
+        # Rows that share their first value stay together.
+        first = pd.factorize(summary[self.rows[0]], use_na_sentinel=False)[0]
+        summary = summary.iloc[first.argsort(kind="stable")]
         ranked = summary[~summary["method"].isin(CONTROLS)] if self.mark_top else summary[:0]
         places = ranked.groupby(list(self.columns))["accuracy"].rank("min", ascending=False)
         grid: dict[tuple[str, ...], dict[str, str]] = {}

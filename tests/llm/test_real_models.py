@@ -85,5 +85,9 @@ def test_coras_recorded_answers(downloaded):
     ]
     assert 100 * sum(right) / len(right) == pytest.approx(67.8, abs=0.5)
     assert "gpt-3.5-turbo-0301" in view.notes["llm"]
+    usage = view.notes["usage"]["idr"]
+    listed = (1.5 * usage["input_tokens"] + 2 * usage["output_tokens"]) / 1e6
+    assert usage["cost"] == pytest.approx(listed)
+    assert (usage["input_tokens"] > 100 * 2708, llm.spent) == (True, 0)
     with pytest.raises(gcl.InputError, match="No 'sas' answer was recorded"):
         gcl.augment(graph, llm, text="sas")

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -93,3 +94,27 @@ def test_a_useless_source_does_not_spoil_the_other(useless):
     answers = torch.where(torch.arange(900)[:, None] % 4 == 0, right, answers)
     found = spread(z, unit(names - 1 / 3), list(range(90)), answers[:90], torch.zeros(0, 3))
     assert (found.argmax(1) == GRAPH.labels).float().mean() > 0.97
+
+
+@pytest.mark.parametrize("answers", [1, 3])
+def test_a_few_answers_of_one_class_leave_the_names_in_charge(answers):
+    z, right = F.normalize(noisy(0.2) - noisy(0.2).mean(0)), F.one_hot(GRAPH.labels).float()
+    nodes = [1, 4, 7][:answers]
+    found = spread(z, unit(right - 1 / 3), nodes, right[nodes], torch.zeros(0, 3))
+    assert (found.argmax(1) == GRAPH.labels).float().mean() > 0.97
+
+
+def test_a_large_class_keeps_its_size():
+    torch.manual_seed(0)
+    labels = (torch.arange(1000) % 10 == 0).long()
+    x = F.one_hot(labels, 8) + 0.3 * torch.randn(1000, 8)
+    asked = torch.randperm(1000)[:200]
+    answers, no_names = F.one_hot(labels[asked]).float(), torch.zeros(1000, 2)
+    found = spread(F.normalize(x - x.mean(0)), no_names, asked.tolist(), answers, torch.zeros(0, 2))
+    assert (found.argmax(1) == labels).float().mean() > 0.95
+
+
+def test_a_graph_that_cannot_fit_is_refused(graph, tiny_bert, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=1e9))
+    with pytest.raises(gcl.RunError, match=r"90 nodes needs about 1\.0 GB"):
+        gcl.embed(graph, tiny_bert)

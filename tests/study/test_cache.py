@@ -78,3 +78,10 @@ def test_a_trial_scores_as_the_public_functions_do(study, folder):
     pd.testing.assert_frame_equal(
         study().run([Trial(str(folder), "gbt")])[expected.columns], expected
     )
+
+
+@pytest.mark.parametrize("method", ["gcn", "graphmae", "embed"])
+def test_a_view_that_would_be_ignored_is_refused_before_any_request(study, folder, server, method):
+    with pytest.raises(gcl.InputError, match="cannot use an LLM's view"):
+        study(llm="m", base_url=server.url).run([Trial(str(folder), method, "fix", prompt="idr")])
+    assert not server.requests

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 from llm4gcl_core.data.output import without_formula_guards, write_table
 from llm4gcl_core.study import Listing, Scatters, Table, best, varies
+from llm4gcl_core.study.tables import Verdicts
 from tests.study.conftest import CLASSES
 
 NAMES = pd.DataFrame({"label": CLASSES})
@@ -55,6 +56,17 @@ def test_places_leave_out_the_controls():
         ["BGRL", "80.0 (1st)"],
         ["Smoothed features", "90.0"],
     ]
+
+
+def test_the_scoreboard_has_a_column_for_each_data_set():
+    verdicts = pd.DataFrame(
+        {"claim": "It helps", "dataset": ["a|b", "c"], "verdict": ["contradicted", "not tested"]}
+        | {"difference": [-2, None], "low": [-3, None], "high": [-1, None], "models": ["m", None]}
+    )
+    header, _, row, _, note = Verdicts("v", "title").summary(verdicts).splitlines()
+    assert header == r"| Claim | a\|b | c |"
+    assert row == "| It helps | **contradicted**<br>-2.0 (-3.0 to -1.0) | not tested |"
+    assert note == r"Models for a\|b: m."
 
 
 def test_the_best_is_picked_on_validation():

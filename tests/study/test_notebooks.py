@@ -61,6 +61,9 @@ def test_the_whole_study_on_a_users_graph(
     page = (out / "report.html").read_text(encoding="utf-8")
     assert "my &lt;i&gt;graph_$1$" in page
     assert "<i>" not in page
+    assert "Some contrastive method" in (out / "figures/scoreboard.md").read_text(encoding="utf-8")
+    made = json.loads(next(out.glob("results/07*/record.json")).read_bytes())["made"]
+    assert made["settings"]["knowledge_graph"] == "triples.csv"
     assert not [
         path for path in tmp_path.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()
     ]
