@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, count, islice
+from statistics import fmean
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,12 +18,14 @@ from llm4gcl_core.errors import RunError, require_counts
 from llm4gcl_core.pretrained import Tokens
 from llm4gcl_core.progress import progress
 
+MAX_EPOCHS, MIN_STEPS = 5, 10
+
 
 @dataclass(frozen=True)
 class Tuning:
     """Fine-tuning settings. `fit_text_encoder` takes any of them by name."""
 
-    epochs: int = 5
+    epochs: int | None = None  # default: see `default_epochs`
     max_steps: int = 150  # a large graph stops here, before its epochs are done
     batch_size: int = 128
     train_tokens: int = 32  # training reads a random passage of each text; embedding reads it all
@@ -78,7 +81,9 @@ def finetune(objective: Objective, seed: int) -> None:
     objective.to(runtime.device())
     rng = np.random.default_rng(seed)
     first = objective.epoch(rng)
-    steps = min(tuning.max_steps, tuning.epochs * len(first))
+    steps = min(
+        tuning.max_steps, (tuning.epochs or default_epochs(objective, len(first))) * len(first)
+    )
     batches = chain(first, chain.from_iterable(objective.epoch(rng) for _ in count()))
 
     report = {f"{name}_before": value for name, value in objective.measure().items()}
@@ -90,6 +95,18 @@ def finetune(objective: Objective, seed: int) -> None:
     encoder.model.zero_grad()
     report |= {f"{name}_after": value for name, value in objective.measure().items()}
     encoder.report = {"steps": steps, **report}
+
+
+def default_epochs(objective: Objective, batches: int) -> int:
+    """Enough passages to read a typical text once.
+
+    A text that is read again and again is learnt by heart. Its vector then tells where its node
+    is in the graph, and no longer what it says.
+    """
+    texts = objective.graph.texts
+    lengths = map(len, objective.encoder.tokenize(texts[:: 1 + len(texts) // 1000]))
+    passages = round(fmean(lengths) / objective.tuning.train_tokens)
+    return min(MAX_EPOCHS, max(passages, -(-MIN_STEPS // batches)))
 
 
 def train(objective: Objective, batches: Iterator[np.ndarray], steps: int) -> Iterator[float]:

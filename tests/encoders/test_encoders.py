@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 import llm4gcl_core as gcl
-from llm4gcl_core.encoders.finetune import Tuning
+from llm4gcl_core.encoders.finetune import Tuning, default_epochs
 from llm4gcl_core.encoders.giant import GIANT
 from llm4gcl_core.encoders.mixture import mix_features
 from llm4gcl_core.encoders.shallow import words
@@ -104,6 +104,13 @@ def test_passages_cover_a_whole_text_and_keep_its_ends(graph, tiny_bert):
         (first, *words[i : i + 3], last) for i in range(len(words) - 2)
     }
     assert kept == short
+
+
+@pytest.mark.parametrize(("words", "epochs"), [(4, 1), (22, 3), (200, 5)])
+def test_by_default_a_text_is_read_about_once(graph, tiny_bert, words, epochs):
+    texts = replace(graph, texts=["cat " * words] * 90)
+    objective = TACL(TransformerEncoder(tiny_bert), texts, Tuning(train_tokens=8))
+    assert default_epochs(objective, batches=20) == epochs
 
 
 def test_the_tree_is_balanced_and_follows_the_clusters():
