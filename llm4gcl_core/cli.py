@@ -1,6 +1,8 @@
 """The `llm4gcl` command. Each command imports what it needs, so that `--help` is instant."""
 
+import atexit
 import functools
+import gc
 import inspect
 import json
 import sys
@@ -319,6 +321,9 @@ def _preview(llm: "LLM", requests: "list[Request]") -> None:
 
 
 def main() -> None:
+    # The collector would scan the libraries' objects again and again on import, and once on exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (InputError, RunError, OSError) as error:

@@ -65,6 +65,7 @@ class Prompter:
             "classes": "\n".join(f"- {' '.join(name.split())}" for name in self.classes),
         }
         self._sized = lru_cache(maxsize=2**16)(self._measure)
+        self._quoted = lru_cache(maxsize=2**16)(quoted)  # a text appears in dozens of prompts
 
     def _measure(self, node: int) -> tuple[str, int]:
         text = self.llm.cut(self.graph.texts[node], self.llm.context)
@@ -100,7 +101,7 @@ class Prompter:
         )
 
     def _fill(self, kind: str, texts: Sequence[str], category: str) -> str:
-        text, *others = map(quoted, texts)
+        text, *others = map(self._quoted, texts)
         fields = self._fields | {
             "text": text,
             "other": "".join(others[:1]),

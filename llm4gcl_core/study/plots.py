@@ -42,19 +42,20 @@ class Plot(Exhibit):
     def caption(self, rows: pd.DataFrame) -> str:
         return f"{self.title}. {spread_note(rows)}"
 
-    def _rendered(self, rows: pd.DataFrame, suffix: str) -> bytes:
+    def files(self, rows: pd.DataFrame, kinds: Sequence[str] = ("png", "pdf")) -> dict[str, bytes]:
+        files = {}
         with mpl.rc_context(STYLE):  # type: ignore[arg-type]
-            figure, file = Figure(layout="constrained"), io.BytesIO()
+            figure = Figure(layout="constrained")
             self.draw(figure, rows)
-            undated = {"CreationDate": None} if suffix == "pdf" else None
-            figure.savefig(file, format=suffix, dpi=150, metadata=undated)
-        return file.getvalue()
-
-    def files(self, rows: pd.DataFrame) -> dict[str, bytes]:
-        return {f".{suffix}": self._rendered(rows, suffix) for suffix in ("png", "pdf")}
+            for kind in kinds:
+                file, undated = io.BytesIO(), {"CreationDate": None} if kind == "pdf" else None
+                figure.savefig(file, format=kind, dpi=150, metadata=undated)
+                figure.set_layout_engine(None)  # laying out is the slow part, and once is enough
+                files[f".{kind}"] = file.getvalue()
+        return files
 
     def html(self, rows: pd.DataFrame, png: bytes | None = None) -> str:
-        image = base64.b64encode(png or self._rendered(rows, "png")).decode()
+        image = base64.b64encode(png or self.files(rows, ["png"])[".png"]).decode()
         return (
             f"<figure><figcaption>{html.escape(self.caption(rows))}</figcaption>"
             f'<img style="max-width:100%;max-height:90vh" alt="{html.escape(self.title)}" '
