@@ -11,9 +11,9 @@ from torch import Tensor
 from llm4gcl_core.encoders.tree import balanced_tree
 
 QUESTIONS_PER_CLUSTER = 5
-RIDGE, NAME_WEIGHT, KNOWN_WEIGHT = 2.0, 6.0, 3.0
+RIDGE, NAME_WEIGHT, KNOWN_WEIGHT = 2.0, 25.0, 3.0
 LEAST_TRUST, KNOWN_TRUST = 0.1, 0.7
-PRIOR = 10  # answers
+NAME_PRIOR, SIZE_PRIOR = 3, 10  # in answers
 
 
 def representatives(z: Tensor, own: Tensor, count: int, classes: int, seed: int) -> np.ndarray:
@@ -51,15 +51,17 @@ def spread(z: Tensor, by_name: Tensor, nodes: list[int], shares: Tensor, truth: 
 def _fitted(z: Tensor, by_name: Tensor, nodes: list[int], shares: Tensor, truth: Tensor) -> Tensor:
     """Ridge regression from the answers, blended with the class names.
 
-    A good model's answers predict each other, and then the names hardly count. Each answer
-    counts as much as the other answers and the names agree with it.
+    A good model's answers predict each other, and then the names hardly count. Nor do names
+    that disagree with the answers, such as codes. Each answer counts as much as the other answers
+    and the names agree with it.
     """
     targets = torch.cat([shares, truth])
     others = unit(leave_one_out(z[nodes], targets, RIDGE))
     trust = max(_kappa(others, targets), KNOWN_TRUST * len(truth) / len(nodes), LEAST_TRUST)
     # A handful of answers says little about the names, which start with the benefit of the doubt.
-    fitness = (len(nodes) * _kappa(by_name[nodes], targets) + PRIOR / 2) / (len(nodes) + PRIOR)
-    names = NAME_WEIGHT * fitness * (1 - trust) ** 2
+    agreeing = len(nodes) * _kappa(by_name[nodes], targets)
+    fitness = (agreeing + NAME_PRIOR / 2) / (len(nodes) + NAME_PRIOR)
+    names = NAME_WEIGHT * fitness**2 * (1 - trust) ** 3
     blend = names / (names + trust)
     agreement = (others.lerp(by_name[nodes], blend).softmax(1)[: len(shares)] * shares).sum(1)
     weights = torch.cat([agreement / agreement.mean(), torch.full((len(truth),), KNOWN_WEIGHT)])
@@ -69,7 +71,7 @@ def _fitted(z: Tensor, by_name: Tensor, nodes: list[int], shares: Tensor, truth:
 
 def _sizes(shares: Tensor, answers: int) -> Tensor:
     """How much larger than average each class is, as far as so many answers can tell."""
-    return (shares.mean(0) - 1 / shares.shape[1]) * answers / (answers + PRIOR)
+    return (shares.mean(0) - 1 / shares.shape[1]) * answers / (answers + SIZE_PRIOR)
 
 
 def _kappa(first: Tensor, second: Tensor) -> float:

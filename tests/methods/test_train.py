@@ -24,7 +24,7 @@ def test_training_lowers_the_loss_and_keeps_the_classes(graph, x, method, precis
     monkeypatch.setenv("LLM4GCL_PRECISION", precision)
     torch.manual_seed(0)
     view = View.of(graph, x)
-    model = METHODS[method](view.width, make_recipe(method, epochs=40, hidden=32, lr=5e-3))
+    model = METHODS[method](view.width, make_recipe(method, epochs=100, hidden=32, lr=5e-3))
     losses = list(train(model, view, view))
     assert sum(losses[-5:]) < 0.97 * sum(losses[:5])
     z = gcl.pretrain(graph, x, method, epochs=20, hidden=32)

@@ -34,7 +34,7 @@ def test_a_good_graph_helps_and_a_random_one_does_no_harm():
         return gcl.evaluate(graph, embed_features(graph, noisy(0.4)), splits=3)["accuracy"].mean()
 
     alone = accuracy(GRAPH.with_edges(torch.empty(2, 0)))
-    assert accuracy(GRAPH) > alone + 2
+    assert 100 - accuracy(GRAPH) < 0.7 * (100 - alone)
     assert accuracy(rewired(1)) > alone - 1
 
 
