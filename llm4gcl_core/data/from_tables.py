@@ -57,13 +57,13 @@ def graph_from_tables(nodes: Source, edges: Source | None, options: ReadOptions)
     if not len(table):
         raise InputError(f"{table.source} has no nodes.")
 
-    id_column = table.require("id_column", options.id_column, ID)
+    id_column = table.require(_option("id"), options.id_column, ID)
     text_columns = _text_columns(table, options)
     taken = {plain(table.header[column]) for column in text_columns}
     label_column = table.find(
-        "label_column", options.label_column, [name for name in LABEL if name not in taken]
+        _option("label"), options.label_column, [name for name in LABEL if name not in taken]
     )
-    split_column = table.find("split_column", options.split_column, SPLIT)
+    split_column = table.find(_option("split"), options.split_column, SPLIT)
     # A column that only has a usual name may be something else: a mail's subject, a community.
     if label_column is not None and not options.label_column:
         is_own_name = plain(table.header[label_column]) == LABEL[0]
@@ -103,6 +103,10 @@ def graph_from_tables(nodes: Source, edges: Source | None, options: ReadOptions)
     )
 
 
+def _option(role: str) -> str:
+    return f"{role}_column (--{role}-column)"
+
+
 def _text_columns(table: Table, options: ReadOptions) -> list[int]:
     names: Sequence[str | None] = options.text_columns or [None]
     if names == [None] and {plain(name) for name in table.header} & set(TEXT) == {
@@ -110,7 +114,7 @@ def _text_columns(table: Table, options: ReadOptions) -> list[int]:
         "abstract",
     }:
         names = ["title", "abstract"]
-    return [table.require("text_column", name, TEXT) for name in names]
+    return [table.require(_option("text"), name, TEXT) for name in names]
 
 
 def _ids(table: Table, column: int) -> pd.Series:
@@ -172,8 +176,8 @@ def _pairs(edges: Source | None, ids: pd.Series, options: ReadOptions) -> tuple[
             table = table.with_header_as_data()
     else:
         columns = [
-            table.require("source_column", options.source_column, SOURCE),
-            table.require("target_column", options.target_column, TARGET),
+            table.require(_option("source"), options.source_column, SOURCE),
+            table.require(_option("target"), options.target_column, TARGET),
         ]
     ends = [table.text(column) for column in columns]
     known_ids = pa.array(ids)

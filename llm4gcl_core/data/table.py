@@ -84,7 +84,7 @@ class Table:
     def column_error(self, problem: str, option: str) -> InputError:
         return InputError(
             f"{self.source} {problem}. Its columns are {', '.join(map(repr, self.header))}. "
-            f"Name the right one with {option} (--{option.replace('_', '-')})."
+            f"Name the right one with {option}."
         )
 
     def with_header_as_data(self) -> "Table":

@@ -110,6 +110,11 @@ def test_an_incomplete_triple_gives_its_row():
         gnp.load_knowledge_graph(pd.DataFrame([["a", "b", "c"], ["a", "", "c"]]))
 
 
+def test_a_missing_column_names_the_argument_that_sets_it():
+    with pytest.raises(gcl.InputError, match=r"no tail column.*with tail_column\.$"):
+        gnp.load_knowledge_graph(pd.DataFrame({"head": ["a"], "relation": "b", "end": "c"}))
+
+
 def test_linking():
     names = [
         "the",
