@@ -113,7 +113,8 @@ class Classification:
         if self.llm.scores_choices and usable:  # small models favour some names whatever the text
             usual = np.mean(usable, axis=0).clip(min=1e-9)
             for shares in usable:
-                shares[:] = (shares / usual) ** 2 / ((shares / usual) ** 2).sum()
+                shares[:] = (shares / usual) ** 2
+                shares /= shares.sum()
         return replies
 
     def run(self) -> pd.DataFrame:

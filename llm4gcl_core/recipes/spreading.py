@@ -88,13 +88,16 @@ def unit(scores: Tensor, dim: int | None = None) -> Tensor:
 def _ridge(z: Tensor, x: Tensor, y: Tensor, weights: Tensor, strength: float) -> Tensor:
     """Fit the centred `y` on `x`, and predict for `z`."""
     weighted, mean = x.T * weights, weights @ y / weights.sum()
-    gram = weighted @ x + strength * torch.eye(x.shape[1])
-    return z @ torch.linalg.solve(gram, weighted @ (y - mean))
+    return z @ _solved(weighted @ x, strength, weighted @ (y - mean))
+
+
+def _solved(gram: Tensor, strength: float, right: Tensor) -> Tensor:
+    return torch.linalg.solve(gram + strength * torch.eye(len(gram)), right)
 
 
 def leave_one_out(x: Tensor, y: Tensor, strength: float) -> Tensor:
     """Each row's centred `y`, as ridge regression on the other rows predicts it."""
     y = y - y.mean(0)
-    solved = torch.linalg.solve(x.T @ x + strength * torch.eye(x.shape[1]), x.T)
+    solved = _solved(x.T @ x, strength, x.T)
     leverage = (x * solved.T).sum(1, keepdim=True)
     return (x @ (solved @ y) - leverage * y) / (1 - leverage)

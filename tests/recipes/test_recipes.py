@@ -29,13 +29,19 @@ def test_the_estimated_noise_follows_the_rewired_share():
     assert found == pytest.approx([0.15, 0.57, 1], abs=0.1)
 
 
-def test_a_good_graph_helps_and_a_random_one_does_no_harm():
-    def accuracy(graph):
-        return gcl.evaluate(graph, embed_features(graph, noisy(0.4)), splits=3)["accuracy"].mean()
+def accuracy(graph):
+    return gcl.evaluate(graph, embed_features(graph, noisy(0.4)), splits=3)["accuracy"].mean()
 
+
+def test_a_good_graph_helps_and_a_random_one_does_no_harm():
     alone = accuracy(GRAPH.with_edges(torch.empty(2, 0)))
     assert 100 - accuracy(GRAPH) < 0.7 * (100 - alone)
     assert accuracy(rewired(1)) > alone - 1
+
+
+def test_hubs_that_link_to_everything_do_no_harm():
+    stars = torch.cartesian_prod(torch.arange(3), torch.arange(900)).T
+    assert accuracy(GRAPH.with_edges(stars)) > accuracy(GRAPH.with_edges(stars[:, :0])) - 1
 
 
 @pytest.mark.parametrize("texts", [["the"], ["a b", "a b"], ["", "猫", "!"]])
