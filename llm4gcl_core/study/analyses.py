@@ -33,7 +33,7 @@ def clusters(job: Job) -> tuple[dict, pd.DataFrame]:
         return {name: torch.as_tensor(values).float() for name, values in found.items()}
 
     found, _ = cached("clusters", ["evaluation/"], [z, labels, drawn], measure)
-    about = {"dataset": graph.name, "features": job.trial.features}
+    about = {"dataset": graph.name, "features": job.trial.features, "method": job.trial.method}
     scores = {
         "silhouette": found["silhouette"].mean().item(),
         "nmi": found["nmi"].item(),

@@ -19,6 +19,8 @@ from llm4gcl_core.study.settings import Settings
 def provenance(settings: Settings, models: Iterable[str]) -> dict[str, Any]:
     on_gpu = runtime.device().type == "cuda"
     cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
+    if settings.jobs > 1:
+        cpu += f" shared by {settings.jobs} processes"
     machine = {
         "hardware": torch.cuda.get_device_name() if on_gpu else cpu,
         "precision": str(runtime.precision()).removeprefix("torch."),

@@ -67,7 +67,7 @@ class Table(Grid):
     mark_top: bool = False
 
     def caption(self, rows: pd.DataFrame) -> str:
-        marks = " Places leave out the controls, and are not tests." * self.mark_top
+        marks = " Places go by validation accuracy, and leave out the controls." * self.mark_top
         return f"{self.title}. {spread_note(rows)}{marks}"
 
     def cells(self, rows: pd.DataFrame) -> list[list[str]]:
@@ -75,8 +75,7 @@ class Table(Grid):
         # Rows that share their first value stay together.
         first = pd.factorize(summary[self.rows[0]], use_na_sentinel=False)[0]
         summary = summary.iloc[first.argsort(kind="stable")]
-        ranked = summary[~summary["method"].isin(CONTROLS)] if self.mark_top else summary[:0]
-        places = ranked.groupby(list(self.columns))["accuracy"].rank("min", ascending=False)
+        places = self._places(rows) if self.mark_top else {}
         grid: dict[tuple[str, ...], dict[str, str]] = {}
         for index, cell in summary.iterrows():
             text = f"{cell.accuracy:.1f}"
@@ -91,6 +90,12 @@ class Table(Grid):
         columns = list(dict.fromkeys(name for row in grid.values() for name in row))
         body = [[*key, *(row.get(name, "–") for name in columns)] for key, row in grid.items()]
         return [[*map(heading, self.rows), *columns], *body]
+
+    def _places(self, rows: pd.DataFrame) -> dict[int, float]:
+        """Each cell's rank in its column, by its row in the summary."""
+        cells = summarise(rows.assign(accuracy=rows["val_accuracy"]), [*self.rows, *self.columns])
+        ranked = cells[~cells["method"].isin(CONTROLS)].groupby(list(self.columns))["accuracy"]
+        return ranked.rank("min", ascending=False).to_dict()
 
 
 @dataclass(frozen=True)

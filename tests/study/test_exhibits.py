@@ -48,12 +48,12 @@ def rows(*configurations):
     )
 
 
-def test_places_leave_out_the_controls():
-    data = rows(("gbt", "m", 0, 70), ("bgrl", "m", 0, 80), ("smoothed", "m", 0, 90))
+def test_places_go_by_validation_and_leave_out_the_controls():
+    data = rows(("gbt", "m", 61, 70), ("bgrl", "m", 60, 80), ("smoothed", "m", 90, 90))
     cells = Table("t", "title", ["method"], mark_top=True).cells(data)
     assert cells[1:] == [
-        ["GBT", "70.0 (2nd)"],
-        ["BGRL", "80.0 (1st)"],
+        ["GBT", "70.0 (1st)"],
+        ["BGRL", "80.0 (2nd)"],
         ["Smoothed features", "90.0"],
     ]
 
