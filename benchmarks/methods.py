@@ -14,6 +14,7 @@ from benchmarks.common import generated, isolated, load, report, seconds_per_ste
 from llm4gcl_core import runtime
 from llm4gcl_core.augmentation import candidates
 from llm4gcl_core.data.splits import make_splits
+from llm4gcl_core.encoders.giant import LEAF_SIZE
 from llm4gcl_core.encoders.tree import balanced_tree, pifa
 from llm4gcl_core.evaluation import probe
 from llm4gcl_core.evaluation.scores import score
@@ -139,7 +140,7 @@ def _candidates(graph: gcl.TextGraph) -> float:
 
 
 def _tree(graph: gcl.TextGraph) -> float:
-    rng, depth = np.random.default_rng(0), int(np.log2(graph.num_nodes / 16))
+    rng, depth = np.random.default_rng(0), int(np.log2(graph.num_nodes / LEAF_SIZE))
     return timed(lambda: balanced_tree(pifa(graph, rng, 2), depth, rng))[0]
 
 
