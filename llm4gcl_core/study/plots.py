@@ -164,7 +164,7 @@ class Bars(Plot):
 
 @dataclass(frozen=True)
 class Frontier(Plot):
-    """Accuracy against a cost `x`, with a point for each `hue` and `detail`."""
+    """Accuracy against a cost `x`. A point's `detail` is its shape or, if a number, its label."""
 
     x: str
     detail: str
@@ -176,29 +176,28 @@ class Frontier(Plot):
 
     def draw(self, figure: Figure, rows: pd.DataFrame) -> None:
         styles, by = _styles(rows, self.hue), [self.hue, self.detail]
-        for axes, panel in _panels(figure, rows, self.panels, (4.8, 3.6)):
+        numeric = pd.api.types.is_numeric_dtype(rows[self.detail])
+        shapes = {} if numeric else dict(zip(rows[self.detail].unique(), cycle(MARKERS)))
+        for axes, panel in _panels(figure, rows, self.panels, (3.6, 3.4)):
             costs = panel.groupby(by, sort=False)[self.x].mean().to_numpy()
             points = summarise(panel, by).assign(cost=costs)
-            for value, dots in points.groupby(self.hue, sort=False):
-                shade, marker = styles[value]
-                mark = axes.errorbar(
-                    dots["cost"],
-                    dots["accuracy"],
-                    _errors(dots),
-                    fmt=marker,
-                    color=shade,
-                    ms=5,
-                    lw=0.6,
-                )
-                mark[0].set_gid(shown(self.hue, value))
+            for (value, detail), dot in points.groupby(by, sort=False):
+                look = {"color": styles[value][0], "marker": shapes.get(detail, "o"), "ms": 5}
+                axes.errorbar(dot["cost"], dot["accuracy"], _errors(dot), lw=0.6, **look)
+                if numeric:
+                    label, top = shown(self.detail, detail), dot[["cost", "high"]].iloc[0]
+                    axes.annotate(
+                        label, tuple(top), (0, 4), textcoords="offset points", ha="center", size=7
+                    )
             points = points.sort_values(["cost", "accuracy"], ascending=[True, False])
             front = points[points["accuracy"] > points["accuracy"].cummax().shift(fill_value=-1)]
             axes.step(front["cost"], front["accuracy"], "k:", where="post", lw=1, gid="Frontier")
-            for _, point in front.drop_duplicates(self.detail, keep="last").iterrows():
-                label, place = shown(self.detail, point[self.detail]), (point.cost, point.accuracy)
-                axes.annotate(label, place, (5, 4), textcoords="offset points", fontsize=7)
             _log_x(axes, points["cost"])
             axes.set(xlabel=heading(self.x), ylabel=heading("accuracy"))
+        for value, (shade, _) in styles.items():
+            axes.plot([], [], color=shade, lw=5, gid=shown(self.hue, value))
+        for detail, shape in shapes.items():
+            axes.plot([], [], f"k{shape}", mfc="none", gid=shown(self.detail, detail))
         _legend(figure)
 
 

@@ -5,7 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from llm4gcl_core.data.output import without_formula_guards, write_table
-from llm4gcl_core.study import Listing, Scatters, Table, best, varies
+from llm4gcl_core.study import Frontier, Listing, Scatters, Table, best, varies
 from llm4gcl_core.study.tables import Verdicts
 from tests.study.conftest import CLASSES
 
@@ -56,6 +56,15 @@ def test_places_go_by_validation_and_leave_out_the_controls():
         ["BGRL", "80.0 (2nd)"],
         ["Smoothed features", "90.0"],
     ]
+
+
+def test_a_frontier_joins_what_nothing_cheaper_beats_and_names_every_kind_of_point():
+    data = rows(("gbt", "a", 0, 70), ("gbt", "b", 0, 60), ("bgrl", "a", 0, 80))
+    figure = Figure()
+    Frontier("t", "title", "seconds", "model").draw(figure, data.assign(seconds=[1, 2, 3]))
+    (line,) = (line for line in figure.axes[0].lines if line.get_gid() == "Frontier")
+    assert line.get_xydata().tolist() == [[1, 70], [3, 80]]
+    assert {t.get_text() for t in figure.legends[0].texts} == {"Frontier", "GBT", "BGRL", "a", "b"}
 
 
 def test_the_scoreboard_has_a_column_for_each_data_set():
