@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
@@ -47,6 +48,8 @@ def _on_worker(work: Callable[[T], R], cache: str, source: str, item: T) -> R:
 def _processes(jobs: int) -> Iterator[Executor]:
     from joblib.externals.loky import get_reusable_executor
 
+    # loky replaces a worker that has grown by 300 MB, as loading a model does. No trial is lost.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
     threads = max(1, torch.get_num_threads() // jobs)
     env = {"OMP_NUM_THREADS": str(threads), "LLM4GCL_CACHE": str(cache_dir()), "TQDM_DISABLE": "1"}
     executor = get_reusable_executor(jobs, env=env, timeout=60)
