@@ -315,7 +315,7 @@ def _preview(llm: "LLM", requests: "list[Request]") -> None:
         print(f"--- A sample {kind} prompt ---\n{request.prompt}\n")
     quote = llm.quote(requests)
     cost = "unknown; give --price" if quote.max_cost is None else f"up to ${quote.max_cost:.4f}"
-    print(f"Requests to send: {quote.requests:,} ({quote.stored:,} are already answered)")
+    print(f"Requests to send: {quote.requests:,} ({quote.stored:,} more are stored or repeats)")
     print(f"Tokens: about {quote.input_tokens:,} in, and up to {quote.max_output_tokens:,} out")
     print(f"Estimated cost: {cost}\nNothing was sent.")
 
