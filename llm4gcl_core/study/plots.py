@@ -182,8 +182,10 @@ class Frontier(Plot):
             costs = panel.groupby(by, sort=False)[self.x].mean().to_numpy()
             points = summarise(panel, by).assign(cost=costs)
             for (value, detail), dot in points.groupby(by, sort=False):
-                look = {"color": styles[value][0], "marker": shapes.get(detail, "o"), "ms": 5}
-                axes.errorbar(dot["cost"], dot["accuracy"], _errors(dot), lw=0.6, **look)
+                shade, shape = styles[value][0], shapes.get(detail, "o")
+                axes.errorbar(
+                    dot["cost"], dot["accuracy"], _errors(dot), fmt=shape, color=shade, ms=5, lw=0.6
+                )
                 if numeric:
                     label, top = shown(self.detail, detail), dot[["cost", "high"]].iloc[0]
                     axes.annotate(
