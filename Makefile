@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: study test lint lab install
+.PHONY: study test lint lab install figures
 
 study: $(READY)
 	$(BIN)/llm4gcl run $(ARGS)
@@ -14,6 +14,13 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Redraw the published run, and copy its scoreboard into the docs.
+figures: $(READY)
+	$(BIN)/llm4gcl figures figures
+	sed -e '/^<!-- scoreboard/,/^<!-- end/{/^<!--/!d;}' \
+	    -e '/^<!-- scoreboard/r figures/figures/scoreboard.md' docs/results.md > docs/results.new
+	mv docs/results.new docs/results.md
 
 lab: $(READY)
 	$(BIN)/jupyter lab notebooks
