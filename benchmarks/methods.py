@@ -12,12 +12,13 @@ import torch.nn.functional as F
 import llm4gcl_core as gcl
 from benchmarks.common import generated, isolated, load, report, seconds_per_step, timed
 from llm4gcl_core import runtime
-from llm4gcl_core.augmentation import candidates
 from llm4gcl_core.data.splits import make_splits
 from llm4gcl_core.encoders.giant import LEAF_SIZE
-from llm4gcl_core.encoders.tree import balanced_tree, pifa
+from llm4gcl_core.encoders.pifa import pifa
 from llm4gcl_core.evaluation import probe
 from llm4gcl_core.evaluation.scores import score
+from llm4gcl_core.maths import neighbours
+from llm4gcl_core.maths.tree import balanced_tree
 from llm4gcl_core.methods.registry import METHODS
 from llm4gcl_core.methods.supervised import SUPERVISED, supervised_predictions
 from llm4gcl_core.methods.train import estimated_bytes, make_recipe, train
@@ -135,7 +136,7 @@ def probes(dataset: str = "symptoms") -> None:
 
 def _candidates(graph: gcl.TextGraph) -> float:
     x = gcl.encode_text(graph, "shallow")
-    searches = candidates.least_similar_neighbours, candidates.most_similar_strangers
+    searches = neighbours.least_similar_neighbours, neighbours.most_similar_strangers
     return sum(timed(lambda search=search: search(graph, x, 20))[0] for search in searches)
 
 

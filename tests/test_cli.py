@@ -12,7 +12,8 @@ import llm4gcl_core as gcl
 from tests import made_up
 
 LAYERS = (
-    "errors", "files", "progress", "runtime", "pretrained", "data", "llm", "encoders",
+    "errors", "files", "progress", "runtime", "pretrained", "training", "data", "cache", "maths",
+    "llm", "encoders",
     "augmentation", "methods", "evaluation", "recipes", "gnp", "study", "cli",
 )  # fmt: skip
 

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from llm4gcl_core.augmentation.answers import consult, read_shares, read_verdicts
-from llm4gcl_core.augmentation.candidates import least_similar_neighbours, most_similar_strangers
 from llm4gcl_core.augmentation.templates import Prompter
 from llm4gcl_core.data import TextGraph
 from llm4gcl_core.encoders import encode_text
+from llm4gcl_core.maths.neighbours import least_similar_neighbours, most_similar_strangers
 
 Pair = tuple[int, int]
 TOKENS_PER_VERDICT = 8

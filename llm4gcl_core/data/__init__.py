@@ -1,7 +1,7 @@
 """Graphs of text: the type, its sources and its splits."""
 
-from llm4gcl_core.data.catalogue import load_graph
 from llm4gcl_core.data.graph import Split, TextGraph
+from llm4gcl_core.data.load import load_graph
 from llm4gcl_core.data.output import save_graph
 
 __all__ = ["Split", "TextGraph", "load_graph", "save_graph"]

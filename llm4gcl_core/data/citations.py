@@ -2,11 +2,9 @@
 
 import json
 import re
-import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,12 +32,6 @@ CORA_NODES = Download(
     github("neo4j/graph-data-science-client", "aafe07f527a439ee4371601718a8aeffbda156f7")
     + "/src/graphdatascience/resources/cora/cora_nodes.parquet.gzip",
     "c54c0625af98570287dcb25e9f29e0b229948352a8de1dbf202fa39f36bfe591",
-)
-CORA_ANSWERS = Download(
-    "cora",
-    github("CyberAlSec/LLMEGNNRP", "1eaaa0def64fd9a6bcbb37e9e6996c7b75a707c7")
-    + "/data/TAPE/gpt_responses.zip",
-    "df641440b49c4157aef231894fd245213086b848d8cc659759566f413230c921",
 )
 CORA_CLASSES = (
     "Neural Networks", "Rule Learning", "Reinforcement Learning", "Probabilistic Methods",
@@ -95,14 +87,6 @@ def cora() -> TextGraph:
     edges = pd.read_csv(CORA_EDGES.fetch(), sep="\t", header=None, dtype=str)
     graph = papers(nodes["nodeId"], texts, [CORA_CLASSES[i] for i in nodes["subject"]], edges)
     return replace(graph, features=torch.tensor(np.stack(nodes["features"]), dtype=torch.float32))
-
-
-def cora_answers() -> dict[tuple[str, str], dict[str, Any]]:
-    """TAPE's chat completions for its predict-and-explain prompt, by node and kind of prompt."""
-    ids = pd.read_parquet(CORA_NODES.fetch())["nodeId"]
-    with zipfile.ZipFile(CORA_ANSWERS.fetch()) as archive:
-        replies = [json.loads(archive.read(f"gpt_responses/cora/{i}.json")) for i in ids.index]
-    return {(str(node), "idr"): reply for node, reply in zip(ids, replies, strict=True)}
 
 
 def citeseer() -> TextGraph:

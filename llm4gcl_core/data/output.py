@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from llm4gcl_core.data.catalogue import DESCRIPTION
 from llm4gcl_core.data.graph import Split, TextGraph
+from llm4gcl_core.data.load import DESCRIPTION
 from llm4gcl_core.errors import InputError
 from llm4gcl_core.files import atomic
 

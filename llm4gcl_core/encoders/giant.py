@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from llm4gcl_core import runtime
 from llm4gcl_core.data import TextGraph
 from llm4gcl_core.encoders.finetune import Objective, Tuning
+from llm4gcl_core.encoders.pifa import pifa
 from llm4gcl_core.encoders.transformer import TransformerEncoder
-from llm4gcl_core.encoders.tree import balanced_tree, pifa
 from llm4gcl_core.errors import InputError
+from llm4gcl_core.maths.tree import balanced_tree
 
 LEAF_SIZE, FIRST_DEPTH, LEVELS, SCALE = 64, 3, 3, 2.0
 

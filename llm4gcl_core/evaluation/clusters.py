@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 from torch import Tensor
 
 from llm4gcl_core.data.graph import UNLABELLED
-from llm4gcl_core.evaluation.probe import standardised
+from llm4gcl_core.maths.vectors import standardised
 
 MAX_POINTS = 3000  # a larger graph is measured and drawn on a sample of this size
 

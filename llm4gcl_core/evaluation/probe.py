@@ -6,15 +6,10 @@ from torch import Tensor
 
 from llm4gcl_core import runtime
 from llm4gcl_core.data import Split
+from llm4gcl_core.maths.vectors import standardised
 
 EPOCHS, VALIDATE_EVERY, LR = 300, 10, 0.01
 WEIGHT_DECAYS = (2e-2, 2e-3, 2e-4, 2e-5)
-
-
-def standardised(z: Tensor) -> Tensor:
-    """Centred rows of length 1, so that the probe does not depend on scale or offset."""
-    z = z / z.abs().max().clamp(min=1e-30)
-    return F.normalize(z - z.mean(0), dim=1)
 
 
 @torch.no_grad()

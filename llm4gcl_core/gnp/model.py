@@ -12,8 +12,8 @@ from llm4gcl_core import runtime
 from llm4gcl_core.gnp.questions import LETTERS
 from llm4gcl_core.gnp.retrieval import Retriever, Subgraph
 from llm4gcl_core.gnp.variants import HEADS, Variant
+from llm4gcl_core.maths.sparse import Pattern
 from llm4gcl_core.methods.layers import Attend
-from llm4gcl_core.methods.sparse import Pattern
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from llm4gcl_core.data.catalogue import CATALOGUE
 from llm4gcl_core.data.reading import read_table
+from llm4gcl_core.data.recordings import RECORDINGS
 from llm4gcl_core.errors import InputError
 from llm4gcl_core.llm.base import LLM, Quote, Request
 from llm4gcl_core.llm.cost import Price, listed_price
@@ -30,9 +30,9 @@ class RecordedLLM(LLM):
         if self._own is not None:
             return self._own
         if origin not in self._published:
-            load = CATALOGUE[origin].answers if origin else None
+            load = RECORDINGS.get(origin or "")
             if load is None:
-                having = ", ".join(name for name, entry in CATALOGUE.items() if entry.answers)
+                having = ", ".join(RECORDINGS)
                 raise NotRecorded(
                     f"No recorded answers come with this graph (only with: {having}). "
                     "For a file of your own, use recorded:answers.jsonl."

@@ -7,9 +7,10 @@ from torch import Tensor
 
 from llm4gcl_core import runtime
 from llm4gcl_core.data import TextGraph
+from llm4gcl_core.maths.edges import Edges
+from llm4gcl_core.maths.smoothing import personalised_pagerank
 from llm4gcl_core.methods.layers import GCN
-from llm4gcl_core.methods.sparse import Sparse
-from llm4gcl_core.methods.views import Edges, View
+from llm4gcl_core.methods.views import View
 
 
 def features_alone(graph: TextGraph, x: Tensor, *_: object) -> Tensor:
@@ -18,14 +19,6 @@ def features_alone(graph: TextGraph, x: Tensor, *_: object) -> Tensor:
 
 def smoothed(graph: TextGraph, x: Tensor, *_: object) -> Tensor:
     return personalised_pagerank(Edges(graph).adjacency(), graph.check_rows(x), restart=0.2)
-
-
-def personalised_pagerank(adjacency: Sparse, x: Tensor, restart: float) -> Tensor:
-    """Ten steps, as in APPNP."""
-    z = x = x.to(runtime.device())
-    for _ in range(10):
-        z = (adjacency @ z).lerp_(x, restart)
-    return z.cpu()
 
 
 @torch.no_grad()

@@ -6,10 +6,10 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from llm4gcl_core.maths.sparse import Pattern
 from llm4gcl_core.methods.cosine import row_cosines
 from llm4gcl_core.methods.layers import Attend, PReLU, attention, drop_features, dropout, glorot
 from llm4gcl_core.methods.method import Method, Recipe
-from llm4gcl_core.methods.sparse import Pattern
 from llm4gcl_core.methods.views import View
 
 HEADS, MASKED, REPLACED, EXPONENT, ATTENTION_DROPOUT = 4, 0.75, 0.05, 3, 0.3

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from llm4gcl_core.methods.sparse import Pattern, Sparse
+from llm4gcl_core.maths.sparse import Pattern, Sparse
 from llm4gcl_core.methods.views import View
 
 

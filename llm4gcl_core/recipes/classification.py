@@ -11,14 +11,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from llm4gcl_core.augmentation.answers import Replies, consult, read_classes, read_shares
+from llm4gcl_core.augmentation.answers import Replies, consult, read_shares
+from llm4gcl_core.augmentation.classes import read_classes
 from llm4gcl_core.augmentation.templates import Prompter
 from llm4gcl_core.augmentation.text import MAX_TOKENS
 from llm4gcl_core.data import TextGraph
 from llm4gcl_core.encoders.transformer import DEFAULT_MODEL, TransformerEncoder
 from llm4gcl_core.errors import InputError, require_known
-from llm4gcl_core.evaluation.probe import standardised
 from llm4gcl_core.llm import LLM
+from llm4gcl_core.maths.vectors import standardised
 from llm4gcl_core.recipes.embedding import Smoother, require_feasible, with_similar, with_topics
 from llm4gcl_core.recipes.spreading import representatives, spread, unit
 

@@ -10,14 +10,14 @@ from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 from llm4gcl_core import runtime
-from llm4gcl_core.augmentation.candidates import most_similar_strangers
 from llm4gcl_core.data import TextGraph
 from llm4gcl_core.encoders.fit import require_text
 from llm4gcl_core.encoders.shallow import vectoriser, words
 from llm4gcl_core.encoders.transformer import DEFAULT_MODEL, TransformerEncoder
-from llm4gcl_core.evaluation.probe import standardised
-from llm4gcl_core.methods.controls import personalised_pagerank
-from llm4gcl_core.methods.views import Edges
+from llm4gcl_core.maths.edges import Edges
+from llm4gcl_core.maths.neighbours import most_similar_strangers
+from llm4gcl_core.maths.smoothing import personalised_pagerank
+from llm4gcl_core.maths.vectors import standardised
 
 READ_TOKENS = 80  # the text encoder takes most of the time, and the topics cover the rest of a text
 VOCABULARY, TOPICS, TOPIC_WEIGHT = 20_000, 128, 0.7

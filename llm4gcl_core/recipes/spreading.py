@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from llm4gcl_core.encoders.tree import balanced_tree
+from llm4gcl_core.maths.tree import balanced_tree
 
 QUESTIONS_PER_CLUSTER = 5
 RIDGE, NAME_WEIGHT, KNOWN_WEIGHT = 2.0, 25.0, 3.0

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from llm4gcl_core.augmentation.answers import read_classes
+from llm4gcl_core.augmentation.classes import read_classes
 from llm4gcl_core.augmentation.structure import count_edits
 from llm4gcl_core.data.graph import UNLABELLED, TextGraph
 from llm4gcl_core.data.splits import make_splits

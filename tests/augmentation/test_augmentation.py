@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 
 import llm4gcl_core as gcl
 from llm4gcl_core.augmentation import Augmentation
-from llm4gcl_core.augmentation.answers import read_classes, read_verdicts
-from llm4gcl_core.augmentation.candidates import least_similar_neighbours, most_similar_strangers
+from llm4gcl_core.augmentation.answers import read_verdicts
+from llm4gcl_core.augmentation.classes import read_classes
 from llm4gcl_core.augmentation.structure import apply_votes, count_edits, random_edits
 from llm4gcl_core.augmentation.templates import Prompter, quoted
+from llm4gcl_core.maths.neighbours import least_similar_neighbours, most_similar_strangers
 from tests import made_up
 from tests.server import completion, plausible, prompt_of
 

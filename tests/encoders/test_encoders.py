@@ -12,7 +12,7 @@ from llm4gcl_core.encoders.mixture import mix_features
 from llm4gcl_core.encoders.shallow import words
 from llm4gcl_core.encoders.tacl import TACL, TAU, tacl_loss
 from llm4gcl_core.encoders.transformer import DEFAULT_MODEL, TransformerEncoder
-from llm4gcl_core.encoders.tree import balanced_tree
+from llm4gcl_core.maths.tree import balanced_tree
 from tests import made_up
 
 AWKWARD = ["", "cat", "dog plum " * 5000, "cat", "A pear, a saw and 猫."]

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import llm4gcl_core as gcl
-from llm4gcl_core.augmentation.answers import read_classes
+from llm4gcl_core.augmentation.classes import read_classes
 from llm4gcl_core.llm import Request
 
 FLAN, CHAT = "google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -7,14 +7,15 @@ import torch
 import torch.nn.functional as F
 from torch_geometric.nn import APPNP, GATConv, GCNConv
 
+from llm4gcl_core.maths.edges import Edges
+from llm4gcl_core.maths.sparse import Sparse
 from llm4gcl_core.methods import layers
 from llm4gcl_core.methods.controls import smoothed
 from llm4gcl_core.methods.cosine import row_cosines
 from llm4gcl_core.methods.gbt import barlow_twins
 from llm4gcl_core.methods.graphmae import GraphMAE
 from llm4gcl_core.methods.info_nce import info_nce
-from llm4gcl_core.methods.sparse import Sparse
-from llm4gcl_core.methods.views import Edges, View
+from llm4gcl_core.methods.views import View
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""GIANT's label space: PIFA features, and a balanced tree of clusters over them."""
+"""PIFA: the features that GIANT clusters nodes by."""
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -33,26 +33,3 @@ def pifa(graph: TextGraph, rng: np.random.Generator, rounds: int = 0) -> np.ndar
     for _ in range(rounds):
         described = normalize(described + normalize(adjacency @ described))
     return described
-
-
-def balanced_tree(points: np.ndarray, depth: int, rng: np.random.Generator) -> np.ndarray:
-    """Each point's leaf, after `depth` rounds of halving by spherical 2-means.
-
-    The leaf's bits are its path: `leaf >> n` is the cluster `n` levels up.
-    """
-    clusters = [np.arange(len(points))]
-    for _ in range(depth):
-        clusters = [members[half] for members in clusters for half in _halve(points[members], rng)]
-    leaves = np.empty(len(points), dtype=np.int64)
-    for leaf, members in enumerate(clusters):
-        leaves[members] = leaf
-    return leaves
-
-
-def _halve(points: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    halves = np.array_split(rng.permutation(len(points)), 2)
-    for _ in range(10):
-        first, second = (points[half].sum(0) for half in halves)
-        direction = first / (np.linalg.norm(first) or 1) - second / (np.linalg.norm(second) or 1)
-        halves = np.array_split(np.argsort(-points @ direction, kind="stable"), 2)
-    return halves

@@ -1,0 +1,47 @@
+"""The options that read a graph, and `inspect`."""
+
+import json
+from typing import Annotated
+
+from typer import Argument, Option
+
+import llm4gcl_core as gcl
+from llm4gcl_core.cli.app import Options, command, option
+
+Dataset = Annotated[str, Argument(help="A data set's name, or a folder with nodes.* and edges.*.")]
+Reading = Annotated[
+    Options,
+    {
+        "id_column": option(str, "The nodes' id column."),
+        "text_column": option(list[str], "The text column. Repeat it to join several."),
+        "label_column": option(str, "The class column."),
+        "split_column": option(str, "The column of train, val and test."),
+        "source_column": option(str, "The column of each edge's first node."),
+        "target_column": option(str, "The column of each edge's second node."),
+        "encoding": option(str, "The files' encoding, if it is not UTF-8."),
+        "drop_unknown_edges": option(bool, "Leave out edges to unknown nodes."),
+        "exact_labels": option(bool, "Accept classes that differ only in case or the like."),
+        "node_kind": option(str, "For prompts: what a node is, such as 'ticket'."),
+        "edge_meaning": option(str, "For prompts: why two nodes are linked."),
+    },
+]
+
+
+@command("inspect")
+def inspect_graph(
+    dataset: Dataset, reading: Reading, as_json: Annotated[bool, Option("--json")] = False
+) -> None:
+    """Show what was read and merged: classes, degrees, homophily and text lengths."""
+    from llm4gcl_core.data.summary import summarise
+
+    summary = summarise(gcl.load_graph(dataset, **reading))
+    if as_json:
+        print(json.dumps(summary, indent=2))
+        return
+    for name, value in summary.items():
+        if isinstance(value, dict) and value:
+            print(
+                f"{name.replace('_', ' ')}:", *(f"  {k}: {v}" for k, v in value.items()), sep="\n"
+            )
+        elif value is not None and value != {}:
+            print(f"{name.replace('_', ' ')}: {value}")

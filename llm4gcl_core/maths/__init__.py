@@ -1,0 +1,1 @@
+"""The graph maths that several parts share: sparse products, smoothing, nearest neighbours."""
