@@ -1,12 +1,16 @@
 """The options that read a graph, and `inspect`."""
 
 import json
-from typing import Annotated
+import sys
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 import llm4gcl_core as gcl
 from llm4gcl_core.cli.app import Options, command, option
+
+if TYPE_CHECKING:
+    from llm4gcl_core.data import TextGraph
 
 Dataset = Annotated[str, Argument(help="A data set's name, or a folder with nodes.* and edges.*.")]
 Reading = Annotated[
@@ -25,6 +29,15 @@ Reading = Annotated[
         "edge_meaning": option(str, "For prompts: why two nodes are linked."),
     },
 ]
+
+
+def read_graph(dataset: str, reading: Options) -> "TextGraph":
+    """Load a command's graph, and say what was used, ignored and dropped."""
+    from llm4gcl_core.data.summary import describe_reading
+
+    graph = gcl.load_graph(dataset, **reading)
+    print(describe_reading(graph), file=sys.stderr)
+    return graph
 
 
 @command("inspect")

@@ -50,7 +50,10 @@ class ReadOptions:
         return [named] if isinstance(named, str) else list(named)
 
 
-def graph_from_tables(nodes: Source, edges: Source | None, options: ReadOptions) -> TextGraph:
+def graph_from_tables(
+    nodes: Source, edges: Source | None, options: ReadOptions, known_ids: Sequence[str] = ()
+) -> TextGraph:
+    """Edges may also end at `known_ids`, which follow the table's nodes, without text or label."""
     named = [options.id_column, options.label_column, options.split_column, *options.text_columns]
     expected = [*ID, *TEXT, *LABEL, *SPLIT, *filter(None, named)]
     table = read_table(nodes, expected, options.encoding)
@@ -81,12 +84,14 @@ def graph_from_tables(nodes: Source, edges: Source | None, options: ReadOptions)
     )
     if not options.exact_labels:
         _require_one_spelling(table, labels, class_names)
+    ids = pd.concat([ids, pd.Series(known_ids, dtype="str")])
+    labels = torch.cat([labels, torch.full((len(known_ids),), -1)])
     pairs, edge_rows = _pairs(edges, ids, options)
     edge_index = undirected(pairs, len(ids))
     loops = int((pairs[0] == pairs[1]).sum())
     return TextGraph(
         ids=ids.tolist(),
-        texts=["\n".join(filter(None, texts)) for texts in parts],
+        texts=["\n".join(filter(None, texts)) for texts in parts] + [""] * len(known_ids),
         edge_index=edge_index,
         labels=labels,
         class_names=class_names,
@@ -101,6 +106,11 @@ def graph_from_tables(nodes: Source, edges: Source | None, options: ReadOptions)
             "unknown_edges_dropped": edge_rows - pairs.shape[1],
         },
     )
+
+
+def read_pairs(source: Source, ids: Sequence[str], options: ReadOptions) -> np.ndarray:
+    """The positions in `ids` of each row's source and target, with nothing merged: [2, rows]."""
+    return _pairs(source, pd.Series(ids, dtype="str"), options)[0]
 
 
 def _option(role: str) -> str:

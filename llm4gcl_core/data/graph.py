@@ -42,6 +42,7 @@ class TextGraph:
     edge_meaning: str = "they are closely related"
     shots: int = 20  # training labels per class in its random splits
     notes: dict[str, Any] = field(default_factory=dict)  # what was read, merged or changed
+    weights: Tensor | None = None  # [edges]: float64, above zero, in the order of `pairs`
 
     @property
     def num_nodes(self) -> int:
@@ -60,9 +61,28 @@ class TextGraph:
     def degrees(self) -> Tensor:
         return torch.bincount(self.edge_index[0], minlength=self.num_nodes)
 
+    @property
+    def weight_unit(self) -> float:
+        """The median weight. An edge of that weight counts as much as an unweighted one."""
+        return 1.0 if self.weights is None else self.weights.median().item()
+
+    def relative_weights(self) -> Tensor:
+        """Each of `pairs`' weight as the maths takes it: float32, and the same in any unit."""
+        if self.weights is None:
+            return torch.ones(self.num_edges)
+        return in_unit(self.weights, self.weight_unit)
+
     def adjacency(self) -> sp.csr_array:
-        ones = np.ones(self.edge_index.shape[1], dtype=np.float32)
-        return sp.csr_array((ones, tuple(self.edge_index.numpy())), shape=(self.num_nodes,) * 2)
+        """The symmetric matrix of `relative_weights`."""
+        values = np.ones(self.edge_index.shape[1], dtype=np.float32)
+        if self.weights is not None:
+            values = self._both_ways(self.relative_weights()).numpy()
+        return sp.csr_array((values, tuple(self.edge_index.numpy())), shape=(self.num_nodes,) * 2)
+
+    def _both_ways(self, values: Tensor) -> Tensor:
+        """A value for each of `pairs`, as a value for each column of `edge_index`."""
+        edges = _codes(self.pairs, self.num_nodes)
+        return values[np.searchsorted(edges, _codes(self.edge_index, self.num_nodes))]
 
     def homophily(self) -> float | None:
         """The share of edges between labelled nodes that stay within a class."""
@@ -82,25 +102,45 @@ class TextGraph:
             raise InputError("The vectors are all zero, or hold NaN or infinity.")
         return x
 
-    def with_edges(self, pairs: Tensor | np.ndarray) -> "TextGraph":
-        return replace(self, edge_index=undirected(pairs, self.num_nodes))
+    def with_edges(
+        self, pairs: Tensor | np.ndarray, weights: Tensor | np.ndarray | None = None
+    ) -> "TextGraph":
+        """The same nodes, joined by any [2, n] list of pairs.
+
+        A pair that is given several times, in either direction, takes the largest of its
+        `weights`. Without them, an edge that stays keeps its weight and a new one gets the median.
+        """
+        graph = replace(self, edge_index=undirected(pairs, self.num_nodes), weights=None)
+        if not graph.num_edges or (weights is None and self.weights is None):
+            return graph
+        if weights is None:
+            pairs, weights = self.pairs, self.weights
+        edges, given = _codes(graph.pairs, self.num_nodes), _codes(pairs, self.num_nodes)
+        edge = np.searchsorted(edges, given).clip(max=len(edges) - 1)
+        present = edges[edge] == given
+        largest = np.zeros(len(edges))
+        np.maximum.at(largest, edge[present], np.asarray(weights)[present])
+        largest[largest == 0] = self.weight_unit
+        return replace(graph, weights=torch.from_numpy(largest))
 
     def subgraph(self, nodes: Tensor) -> "TextGraph":
         """The given nodes, in that order, with the edges among them."""
         position = torch.full((self.num_nodes,), -1)
         position[nodes] = torch.arange(len(nodes))
         pairs = position[self.pairs]
+        inside = (pairs >= 0).all(0)
         parts = [position[part] for part in self.split or ()]
-        return replace(
+        without_edges = replace(
             self,
             ids=[self.ids[node] for node in nodes.tolist()],
             texts=[self.texts[node] for node in nodes.tolist()],
-            edge_index=undirected(pairs[:, (pairs >= 0).all(0)], len(nodes)),
             labels=self.labels[nodes],
             split=Split(*(part[part >= 0] for part in parts)) if parts else None,
             features=None if self.features is None else self.features[nodes],
             notes={},
         )
+        weights = None if self.weights is None else self.weights[inside]
+        return without_edges.with_edges(pairs[:, inside], weights)
 
     def to_pyg(self, x: Tensor | None = None) -> "Data":
         """A PyTorch Geometric graph with `x` (default: its own features), labels and masks."""
@@ -109,6 +149,8 @@ class TextGraph:
         data = Data(self.features if x is None else x, self.edge_index, y=self.labels)
         data.update({"num_nodes": self.num_nodes, "ids": self.ids, "texts": self.texts})
         data.class_names = self.class_names
+        if self.weights is not None:
+            data.edge_weight = self._both_ways(self.weights).float()
         for name, part in zip(Split._fields, self.split or (), strict=False):
             data[f"{name}_mask"] = torch.isin(torch.arange(self.num_nodes), part)
         return data
@@ -127,6 +169,17 @@ def undirected(pairs: Tensor | np.ndarray, num_nodes: int) -> Tensor:
     codes = np.sort(np.concatenate([first * num_nodes + second, second * num_nodes + first]))
     codes = codes[np.diff(codes, prepend=-1) > 0]
     return torch.from_numpy(np.stack(np.divmod(codes, num_nodes)))
+
+
+def _codes(pairs: Tensor | np.ndarray, num_nodes: int) -> np.ndarray:
+    """A number for each pair, the same in both directions. A graph's `pairs` are sorted by it."""
+    first, second = np.asarray(pairs, dtype=np.int64).reshape(2, -1)
+    return np.minimum(first, second) * num_nodes + np.maximum(first, second)
+
+
+def in_unit(weights: Tensor, unit: float) -> Tensor:
+    """Weights as multiples of `unit`, kept where their sums and products fit in float32."""
+    return (weights / unit).clamp(1e-9, 1e9).float()
 
 
 def number_labels(names: Sequence[str]) -> tuple[Tensor, list[str]]:

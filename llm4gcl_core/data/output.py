@@ -92,6 +92,8 @@ def save_graph(graph: TextGraph, folder: str | Path) -> None:
         nodes.loc[part.numpy(), "split"] = name
     ends = np.array(graph.ids, dtype=object)[graph.pairs.numpy()]
     edges = pd.DataFrame({"source": ends[0], "target": ends[1]})
+    if graph.weights is not None:  # as text, because pandas would round them to ten places
+        edges["weight"] = list(map(repr, graph.weights.tolist()))
     about = {"node_kind": graph.node_kind, "edge_meaning": graph.edge_meaning, **graph.notes}
     with atomic(folder) as draft:
         draft.mkdir()

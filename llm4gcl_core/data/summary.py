@@ -1,10 +1,27 @@
-"""What a graph holds, for `llm4gcl inspect`."""
+"""What a graph holds, and how it was read."""
 
 from typing import Any
 
 import numpy as np
 
 from llm4gcl_core.data.graph import UNLABELLED, TextGraph
+
+ROLES = {
+    "id_column": "id",
+    "text_columns": "text",
+    "label_column": "label",
+    "split_column": "split",
+    "edge_columns": "edges",
+    "weight_column": "weight",
+}
+COUNTS = (
+    "repeated_rows_merged",
+    "repeated_edges_merged",
+    "self_loops_dropped",
+    "zero_weight_edges_dropped",
+    "unknown_edges_dropped",
+)
+MAX_NAMED = 8
 
 
 def summarise(graph: TextGraph) -> dict[str, Any]:
@@ -27,6 +44,28 @@ def summarise(graph: TextGraph) -> dict[str, Any]:
         "class_sizes": dict(zip(graph.class_names, sizes.tolist(), strict=True)),
         "read": graph.notes,
     }
+
+
+def describe_reading(graph: TextGraph) -> str:
+    """One line: what was used, ignored and dropped."""
+    notes = graph.notes
+    used = [
+        f"{role} {', '.join(map(repr, names if isinstance(names, list) else [names]))}"
+        for key, role in ROLES.items()
+        if (names := notes.get(key))
+    ]
+    ignored = [f"{name!r}{why and f' ({why})'}" for name, why in notes.get("ignored", {}).items()]
+    if len(ignored) > MAX_NAMED:
+        ignored[MAX_NAMED:] = [f"{len(ignored) - MAX_NAMED:,} more"]
+    changes = [f"{key.replace('_', ' ')}: {notes[key]:,}" for key in COUNTS if notes.get(key)]
+    sentences = [
+        f"{graph.name}: {graph.num_nodes:,} nodes, {graph.num_edges:,} edges, "
+        f"{len(graph.class_names):,} classes",
+        used and f"Used: {'; '.join(used)}",
+        ignored and f"Ignored: {', '.join(ignored)}",
+        *(change.capitalize() for change in changes),
+    ]
+    return " ".join(f"{sentence}." for sentence in sentences if sentence)
 
 
 def _spread(values: np.ndarray) -> dict[str, float]:

@@ -21,19 +21,31 @@ class Edges:
         self._rows, self._columns = rows[order], columns[order]
         # Which edge each entry belongs to. Self-loops share one extra number, never dropped.
         self._edge = torch.where(order < 2 * self.count, order % max(self.count, 1), self.count)
+        self._values: Tensor | None = None  # of the entries, if the graph has weights
+        if graph.weights is not None:
+            self._values = self._entries(graph.relative_weights().to(first.device))
 
     def adjacency(self, keep: Tensor | None = None) -> Sparse:
         """GCN's D^-1/2 (A + I) D^-1/2, over the edges that `keep` marks."""
-        rows, columns = self._rows, self._columns
+        rows, columns, values = self._rows, self._columns, self._values
         if keep is not None:
             kept = torch.cat([keep, keep.new_ones(1)]).index_select(0, self._edge).nonzero()[:, 0]
             rows, columns = rows.index_select(0, kept), columns.index_select(0, kept)
-        return self._normalised(rows, columns, torch.ones(len(rows), device=rows.device))
+            values = None if values is None else values.index_select(0, kept)
+        if values is None:
+            values = torch.ones(len(rows), device=rows.device)
+        return self._normalised(rows, columns, values)
 
-    def weighted(self, weights: Tensor) -> Sparse:
-        """The same normalisation, for edges with weights. Self-loops weigh 1."""
-        values = torch.cat([weights, weights.new_ones(1)])[self._edge]
+    def weighted(self, factors: Tensor) -> Sparse:
+        """The same normalisation, with each edge's own weight multiplied by a factor."""
+        values = self._entries(factors)
+        if self._values is not None:
+            values = values * self._values
         return self._normalised(self._rows, self._columns, values)
+
+    def _entries(self, weights: Tensor) -> Tensor:
+        """Self-loops weigh 1, as the median edge does."""
+        return torch.cat([weights, weights.new_ones(1)])[self._edge]
 
     def _normalised(self, rows: Tensor, columns: Tensor, values: Tensor) -> Sparse:
         pattern = Pattern(rows, columns, self.num_nodes, self.num_nodes)
