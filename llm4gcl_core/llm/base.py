@@ -63,6 +63,10 @@ class LLM(ABC):
     def quote(self, requests: Sequence[Request]) -> Quote:
         """Sends nothing."""
 
+    def stored(self, requests: Sequence[Request]) -> list[bool]:
+        """Whether each request's answer is in the store. Sends nothing."""
+        return [False] * len(requests)
+
     def require_affordable(self, requests: Sequence[Request]) -> None:  # noqa: B027
         """Raise `RunError` if the requests could cost more than is left."""
 
@@ -99,6 +103,10 @@ class StoredLLM(LLM):
         with Store() as store:
             stored = store.get(keyed)
         return {key: request for key, request in keyed.items() if key not in stored}
+
+    def stored(self, requests: Sequence[Request]) -> list[bool]:
+        missing = self._missing(requests)
+        return [self._key(request) not in missing for request in requests]
 
     def quote(self, requests: Sequence[Request]) -> Quote:
         missing = self._missing(requests).values()

@@ -2,9 +2,24 @@
 
 import math
 import threading
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple, NoReturn
 
 from llm4gcl_core.errors import InputError, RunError
+
+SPENDING_BAN: ContextVar[str | None] = ContextVar("spending_ban", default=None)
+
+
+@contextmanager
+def no_new_spending(reason: str) -> Iterator[None]:
+    """A remote LLM created in the block only reads stored answers, or raises `RunError(reason)`."""
+    token = SPENDING_BAN.set(reason)
+    try:
+        yield
+    finally:
+        SPENDING_BAN.reset(token)
 
 
 class Price(NamedTuple):
@@ -41,6 +56,12 @@ class Budget:
         self.limit, self.spent = limit, 0.0
         self._reserved: list[float] = []
         self._changed = threading.Condition()
+
+    def __getstate__(self) -> NoReturn:
+        raise InputError(
+            "A remote LLM, or its budget, cannot go to another process: each copy could spend all "
+            "of max_cost. Ask the LLM before the sweep, and let the trials use what it answered."
+        )
 
     def require(self, estimate: float) -> None:
         if estimate > self.limit - self.spent:

@@ -15,7 +15,7 @@ import tenacity
 from llm4gcl_core.errors import InputError, RunError, require_counts
 from llm4gcl_core.llm import faults
 from llm4gcl_core.llm.base import Arrivals, Request, StoredLLM, host_of
-from llm4gcl_core.llm.cost import Budget, Price, listed_price
+from llm4gcl_core.llm.cost import SPENDING_BAN, Budget, Price, listed_price
 from llm4gcl_core.llm.store import CUT_OFF, EMPTY, FAILED, OK, REFUSED, Answer, Store
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -46,6 +46,7 @@ class RemoteLLM(StoredLLM):
         # A server on this machine may be a proxy for a paid model, so a known name has its price.
         listed = Price(*price) if price else listed_price(model, self.endpoint, self._own_machine)
         self.price = listed or (Price(0, 0) if self._own_machine else None)
+        self._ban = SPENDING_BAN.get()
         self._rejected: set[str] = set()  # parameters that the model turned out not to take
 
     @property
@@ -74,6 +75,8 @@ class RemoteLLM(StoredLLM):
 
     def require_affordable(self, requests: Sequence[Request]) -> None:
         missing = list(self._missing(requests).values())
+        if missing and self._ban:
+            raise RunError(self._ban)
         estimate = self._max_cost(missing) if missing else 0.0
         if estimate is None:
             raise RunError(

@@ -1,4 +1,5 @@
 import asyncio
+import pickle
 import random
 import sqlite3
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 import llm4gcl_core as gcl
 from llm4gcl_core.files import answers_dir
 from llm4gcl_core.llm import Request, faults
+from llm4gcl_core.llm.cost import no_new_spending
 from tests import made_up
 from tests.server import completion, error, plausible, prompt_of
 
@@ -177,6 +179,19 @@ def test_an_answer_lost_at_a_gateway_counts_as_paid_and_no_server_is_fatal(serve
     server.__exit__()
     with pytest.raises(gcl.RunError, match="cannot be reached"):
         gcl.load_llm("m", server.url).ask(requests(1))
+
+
+def test_no_trial_or_worker_gets_a_budget_of_its_own(server):
+    outside = gcl.load_llm("m", server.url)
+    with no_new_spending("Ask first."):
+        inside = gcl.load_llm("m", server.url)
+        outside.ask(requests(2))
+    assert len(inside.ask(requests(2))) == 2
+    with pytest.raises(gcl.RunError, match="Ask first"):
+        inside.ask(requests(3))
+    assert len(server.requests) == 2
+    with pytest.raises(gcl.InputError, match="before the sweep"):
+        pickle.dumps(outside)
 
 
 def test_an_unknown_price_is_not_taken_for_free():
