@@ -77,9 +77,14 @@ def _file_hash(path: Path, *_unchanged: int) -> bytes:
 @cache
 def _hub_revision(model: str) -> str:
     from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
 
     with _explained(model):
-        return Path(hf_hub_download(model, "config.json")).parent.name
+        try:
+            file = hf_hub_download(model, "config.json")
+        except EntryNotFoundError:
+            file = hf_hub_download(model, "modules.json")  # all that some static models have
+    return Path(file).parent.name
 
 
 def batches_by_length(tokens: Tokens, cpu_budget: int = 2048) -> list[list[int]]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,19 +29,31 @@ def words(text: str) -> list[str]:
     return found
 
 
-def vectoriser(max_features: int) -> TfidfVectorizer:
-    return TfidfVectorizer(
-        analyzer=words, max_features=max_features, sublinear_tf=True, dtype=np.float32
-    )
+class StableVectoriser(TfidfVectorizer):
+    """Keeps the same words everywhere. scikit-learn leaves ties to a sort that varies by CPU."""
+
+    def _limit_features(self, counts: Any, vocabulary: dict[str, int], *_: Any) -> Any:
+        uses = np.bincount(counts.indices, counts.data, len(vocabulary))
+        texts = np.bincount(counts.indices, minlength=len(vocabulary))
+        spellings = sorted(vocabulary, key=vocabulary.__getitem__)  # in alphabetical order
+        kept = np.sort(np.lexsort((-texts, -uses))[: self.max_features])
+        vocabulary.clear()
+        vocabulary.update({spellings[column]: place for place, column in enumerate(kept)})
+        return counts[:, kept]
+
+
+def vectoriser(max_features: int, stable: bool = True) -> TfidfVectorizer:
+    kind = StableVectoriser if stable else TfidfVectorizer
+    return kind(analyzer=words, max_features=max_features, sublinear_tf=True, dtype=np.float32)
 
 
 class TfidfEncoder:
     """TF-IDF over the most frequent words of the texts that it was fitted on."""
 
-    def __init__(self, texts: Sequence[str]) -> None:
+    def __init__(self, texts: Sequence[str], stable: bool = True) -> None:
         if not any(map(words, texts)):
             raise InputError("No text holds a word (stop words aside). Is the text column right?")
-        self.vectoriser = vectoriser(MAX_FEATURES).fit(texts)
+        self.vectoriser = vectoriser(MAX_FEATURES, stable).fit(texts)
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
         return torch.from_numpy(self.vectoriser.transform(texts).toarray())
