@@ -1,13 +1,15 @@
 """Device, precision, seeds and memory."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 
-import psutil
 import torch
 
-from llm4gcl_core.errors import RunError, choose
+from llm4gcl_core.errors import InputError, RunError, choose
+from llm4gcl_core.memory import usable_memory
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
@@ -15,7 +17,15 @@ PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 def device() -> torch.device:
     """CUDA when present. `LLM4GCL_DEVICE` overrides it."""
     default = "cuda" if torch.cuda.is_available() else "cpu"
-    return torch.device(os.environ.get("LLM4GCL_DEVICE") or default)
+    name = os.environ.get("LLM4GCL_DEVICE") or default
+    if not re.fullmatch(r"cpu(:0)?|cuda(:(0|[1-9]\d?))?", name):
+        raise InputError(f"LLM4GCL_DEVICE must be cpu, cuda or the like of cuda:1, not {name!r}.")
+    chosen = torch.device(name)
+    if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
+        raise InputError(
+            f"LLM4GCL_DEVICE is {name}, and PyTorch sees {torch.cuda.device_count()} CUDA devices."
+        )
+    return chosen
 
 
 def precision() -> torch.dtype:
@@ -38,9 +48,16 @@ def full_precision() -> torch.autocast:
     return torch.autocast(device().type, enabled=False)
 
 
+def require_seed(seed: object) -> None:
+    """NumPy and scikit-learn take no others."""
+    if not (isinstance(seed, Integral) and 0 <= int(seed) < 2**32):
+        raise InputError(f"seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}.")
+
+
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed PyTorch inside the block, and give the caller its own random state back after."""
+    require_seed(seed)
     with torch.random.fork_rng(devices=[device()] if device().type == "cuda" else []):
         torch.manual_seed(seed)
         yield
@@ -48,12 +65,9 @@ def seeded(seed: int) -> Iterator[None]:
 
 def require_memory(needed: float, job: str, advice: str) -> None:
     """Refuse a job whose estimated bytes exceed the device's memory."""
-    if device().type == "cuda":
-        total = torch.cuda.mem_get_info(device())[1]
-    else:
-        total = psutil.virtual_memory().total
+    total = torch.cuda.mem_get_info(device())[1] if device().type == "cuda" else usable_memory()
     if needed > 0.9 * total:
         raise RunError(
-            f"{job} needs about {needed / 1e9:.1f} GB, and this {device().type} device has "
-            f"{total / 1e9:.1f} GB. {advice}"
+            f"{job} needs about {needed / 1e9:.1f} GB, and may use {total / 1e9:.1f} GB on this "
+            f"{device().type} device. {advice}"
         )

@@ -1,4 +1,4 @@
-"""The linear probe. Every split and weight decay trains at once, as one batched model."""
+"""The linear probe. Splits and weight decays train together, as one batched model."""
 
 import torch
 import torch.nn.functional as F
@@ -10,6 +10,7 @@ from llm4gcl_core.maths.vectors import standardised
 
 EPOCHS, VALIDATE_EVERY, LR = 300, 10, 0.01
 WEIGHT_DECAYS = (2e-2, 2e-3, 2e-4, 2e-5)
+LOGITS = 2**23  # how many are held at once: with many classes, all would take gigabytes
 
 
 @torch.no_grad()
@@ -21,23 +22,43 @@ def probe_predictions(z: Tensor, labels: Tensor, splits: Split, classes: int) ->
     device = runtime.device()
     z = F.pad(standardised(z.to(device)), (0, 1), value=1.0)  # the last weight is the bias
     labels, train, val = labels.to(device), splits.train.to(device), splits.val.to(device)
-    count, decays, own = len(train), len(WEIGHT_DECAYS), torch.arange(len(train), device=device)
-    z_train, z_val = z[train], z[val]  # [splits, nodes, width]
-    targets = F.one_hot(labels[train], classes).mT[:, None].float()  # [splits, 1, classes, nodes]
+    per_split = len(WEIGHT_DECAYS) * classes * max(train.shape[1], z.shape[1])
+    together = max(1, LOGITS // per_split)
+    guesses = []
+    for own_train, own_val in zip(train.split(together), val.split(together), strict=True):
+        for weights in _fit(z, labels, own_train, own_val, classes):
+            blocks = z.split(max(1, LOGITS // classes))
+            guesses.append(torch.cat([(block @ weights.T).argmax(1) for block in blocks]))
+    return torch.stack(guesses).cpu()
+
+
+def _fit(z: Tensor, labels: Tensor, train: Tensor, val: Tensor, classes: int) -> Tensor:
+    """Each split's best weights: [splits, classes, width]."""
+    count, decays, own = len(train), len(WEIGHT_DECAYS), torch.arange(len(train), device=z.device)
+    block = max(1, LOGITS // (count * decays * classes))
+    # Blocks of nodes: their vectors [splits, nodes, width] and labels [splits, nodes].
+    training = [(z[nodes], labels[nodes]) for nodes in train.split(block, dim=1)]
+    validation = [(z[nodes], labels[nodes]) for nodes in val.split(block, dim=1)]
     decay = z.new_tensor(WEIGHT_DECAYS).repeat_interleave(classes)[:, None]
 
     weights = z.new_zeros(count, decays * classes, z.shape[1])
     optimiser = torch.optim.Adam([weights], LR, fused=True)
     best_weights, best = z.new_zeros(count, classes, z.shape[1]), z.new_full((count,), -1.0)
     for epoch in range(1, EPOCHS + 1):
-        logits = (weights @ z_train.mT).view(count, decays, classes, -1)
-        errors = logits.softmax(2).sub_(targets).flatten(1, 2)  # cross-entropy's gradient
-        weights.grad = (weights * decay).baddbmm_(errors, z_train, alpha=1 / train.shape[1])
+        weights.grad = weights * decay
+        for vectors, truth in training:
+            errors = (weights @ vectors.mT).view(count, decays, classes, -1).softmax(2)
+            truth = truth[:, None, None].expand(-1, decays, -1, -1)  # [splits, decays, 1, nodes]
+            errors.scatter_(2, truth, errors.gather(2, truth) - 1)  # cross-entropy's gradient
+            weights.grad.baddbmm_(errors.flatten(1, 2), vectors, alpha=1 / train.shape[1])
         optimiser.step()
         if epoch % VALIDATE_EVERY == 0:
-            guesses = (z_val @ weights.mT).view(count, -1, decays, classes).argmax(3)
-            right, choice = (guesses == labels[val][..., None]).sum(1).max(1)
+            hits = own.new_zeros(count, decays)
+            for vectors, truth in validation:
+                guesses = (vectors @ weights.mT).view(count, -1, decays, classes).argmax(3)
+                hits += (guesses == truth[..., None]).sum(1)
+            right, choice = hits.max(1)
             better = right >= best
             best_weights[better] = weights.view(count, decays, classes, -1)[own, choice][better]
             best = best.maximum(right)
-    return torch.stack([(z @ chosen.T).argmax(1) for chosen in best_weights]).cpu()
+    return best_weights
