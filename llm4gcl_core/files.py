@@ -20,9 +20,12 @@ def cache_dir() -> Path:
 
 def answers_dir() -> Path:
     """Answers cost money, so by default they stay out of the folder that cache cleaners empty."""
-    named_cache = os.environ.get("LLM4GCL_CACHE")
-    home = cache_dir() if named_cache else platformdirs.user_data_path("llm4gcl")
-    return _folder("LLM4GCL_ANSWERS", home / "answers")
+    usual = answers_in_cache() or platformdirs.user_data_path("llm4gcl") / "answers"
+    return _folder("LLM4GCL_ANSWERS", usual)
+
+
+def answers_in_cache() -> Path | None:
+    return cache_dir() / "answers" if os.environ.get("LLM4GCL_CACHE") else None
 
 
 def _folder(variable: str, default: Path) -> Path:
@@ -33,13 +36,20 @@ def _folder(variable: str, default: Path) -> Path:
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a path to write a file or folder to; it becomes `path` when the block succeeds.
 
-    A file replaces an older one. A folder only replaces an empty folder.
+    A file replaces an older one. A folder only fills one that is new or empty.
     """
+    path = path.absolute()  # "." has no name
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
     try:
-        yield scratch / path.name
-        os.replace(scratch / path.name, path)
+        draft = scratch / path.name
+        yield draft
+        if draft.is_dir() and path.is_dir() and not any(path.iterdir()):
+            # Windows replaces no folder, and no system replaces a mount point.
+            for entry in list(draft.iterdir()):
+                shutil.move(entry, path)
+        else:
+            os.replace(draft, path)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 

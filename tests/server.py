@@ -7,20 +7,14 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
-def completion(text, finish="stop", tokens=(10, 5), **message):
+def completion(text, finish="stop", tokens=(10, 5), usage=None, **message):
     choice = {
         "index": 0,
         "finish_reason": finish,
         "message": {"role": "assistant", "content": text, **message},
     }
-    return (
-        200,
-        {
-            "choices": [choice],
-            "usage": {"prompt_tokens": tokens[0], "completion_tokens": tokens[1]},
-        },
-        {},
-    )
+    counts = {"prompt_tokens": tokens[0], "completion_tokens": tokens[1], **(usage or {})}
+    return 200, {"choices": [choice], "usage": counts}, {}
 
 
 def error(status, message="no", code=None, **headers):
@@ -49,6 +43,7 @@ class Server(ThreadingHTTPServer):
         self.respond, self.latency = plausible, 0
         self.requests, self.answered, self.keys = [], [], set()
         self.lock = threading.Lock()
+        self.models = []  # what it lists
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -72,6 +67,12 @@ class Handler(BaseHTTPRequestHandler):
             if status == 200:
                 self.server.answered.append(prompt_of(body))
         time.sleep(self.server.latency)
+        self.reply(status, reply, headers)
+
+    def do_GET(self):
+        self.reply(200, {"data": self.server.models}, {})
+
+    def reply(self, status, reply, headers):
         self.send_response(status)
         for name, value in {"Content-Type": "application/json", **headers}.items():
             self.send_header(name.replace("_", "-"), value)

@@ -4,17 +4,19 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from llm4gcl_core.errors import RunError
 from llm4gcl_core.llm import LLM, Answer, Request
-from llm4gcl_core.llm.store import CUT_OFF, FAILED, OK
+from llm4gcl_core.llm.store import CUT_OFF, FAILED, OK, THINKING
+from llm4gcl_core.llm.thinking import MONOLOGUE, after_thinking
 
 T = TypeVar("T")
 MAX_UNUSABLE, PILOT = 0.05, 64
+SAMPLE = 8  # answers after which the job's cost is first estimated anew
 UNREADABLE = "unreadable"
 REFUSAL = re.compile(
     r"\W*((I'm|I’m|I am) sorry|sorry,|I (can't|can’t|cannot|won't) (help|assist|comply))", re.I
@@ -23,7 +25,8 @@ VERDICT = re.compile(
     r"""(?:^|[,;{])[\s*"'\-]*(?:C|candidate\s*C?)?(\d+)[\s*"']*[:.)=\-][\s*"']*(yes|no)\b""",
     re.I | re.M,
 )
-THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.S)  # how reasoning models may begin
+SENTENCE_END = re.compile(r"[.!?](\s|$)|[。！？।؟]")
+DANGLING = re.compile(r"\b(the|an|of|and)$")
 QUOTATION = re.compile(r'"(?:[^"\\\n]|\\.){6,}"')
 
 
@@ -38,34 +41,77 @@ def consult(
     requests: Sequence[Request],
     read: Callable[[int, str], T | None],
     max_unusable: float = MAX_UNUSABLE,
+    prose: bool = False,
 ) -> Replies[T]:
     """Ask, and read each answer. `read` gets a request's position and the answer's text.
 
-    A pilot goes first, so that a model that cannot do the job costs few requests.
+    A pilot goes first, so that a model that cannot do the job costs few requests. With `prose`,
+    the mere start of a sentence is unusable.
     """
-    llm.require_affordable(requests)
-    answers: list[Answer] = []
-    values: list[T | None] = []
-    outcomes: Counter[str] = Counter()
-    pilot = requests[:PILOT], max(0.5, max_unusable) if len(requests) > PILOT else 1.0
-    for part, tolerated in (pilot, (requests[PILOT:], max_unusable)):
-        for answer in llm.ask(part):
+
+    def judged(answers: list[Answer]) -> tuple[list[T | None], list[str]]:
+        values, outcomes = [], []
+        for position, answer in enumerate(_without_thinking(llm, requests, answers)):
             arrived = answer.status in (OK, CUT_OFF)
-            said = THINKING.sub("", answer.text).strip()
-            values.append(read(len(answers), said) if arrived and said else None)
-            outcomes[UNREADABLE if arrived and values[-1] is None else answer.status] += 1
-            answers.append(answer)
-        unusable = [answer for answer, v in zip(answers, values, strict=True) if v is None]
+            readable = arrived and answer.text and not (prose and _is_fragment(answer))
+            values.append(read(position, answer.text) if readable else None)
+            outcomes.append(UNREADABLE if arrived and values[-1] is None else answer.status)
+        return values, outcomes
+
+    answers: list[Answer] = []
+    checked_at = None
+    pilot_tolerates = max(0.5, max_unusable) if len(requests) > PILOT else 1.0
+    for end, tolerated in ((SAMPLE, 1.0), (PILOT, pilot_tolerates), (None, max_unusable)):
+        if checked_at != llm.spent:
+            llm.require_affordable(requests)
+            checked_at = llm.spent
+        answers += llm.ask(requests[len(answers) : end])
+        values, outcomes = judged(answers)
+        unusable = [position for position, value in enumerate(values) if value is None]
+        too_many = len(unusable) > tolerated * len(answers)
+        if too_many and llm.mend([requests[position] for position in unusable]):
+            answers = llm.ask(requests[:end])
+            values, outcomes = judged(answers)
+            unusable = [position for position, value in enumerate(values) if value is None]
         if len(unusable) > tolerated * len(answers):
-            raise RunError(_explain(llm, requests[0].kind, outcomes, unusable))
+            spoilt = [answers[position] for position in unusable]
+            raise RunError(_explain(llm, requests[0].kind, Counter(outcomes), spoilt))
     usage = {
         "requests": len(answers),
-        **{name.replace(" ", "_"): count for name, count in outcomes.items()},
+        **{name.replace(" ", "_"): count for name, count in Counter(outcomes).items()},
         "input_tokens": sum(answer.input_tokens for answer in answers),
         "output_tokens": sum(answer.output_tokens for answer in answers),
         "cost": sum(answer.cost for answer in answers),
     }
     return Replies(values, usage)
+
+
+def _without_thinking(
+    llm: LLM, requests: Sequence[Request], answers: Sequence[Answer]
+) -> list[Answer]:
+    """Thinking that is cut off may bear no mark. The job's other answers tell if it could be."""
+    said = [after_thinking(a.text, r.prompt) for a, r in zip(answers, requests, strict=False)]
+    marks_its_thinking = any(text is not None for text in said)
+    ever_finishes = llm.is_cut_short or any(answer.status == OK for answer in answers)
+    plain = []
+    for answer, text in zip(answers, said, strict=True):
+        if answer.status not in (OK, CUT_OFF):
+            plain.append(answer)
+        elif text is not None:
+            plain.append(replace(answer, text=text, status=answer.status if text else THINKING))
+        elif answer.status == CUT_OFF and (
+            marks_its_thinking or not ever_finishes or MONOLOGUE.match(answer.text)
+        ):
+            plain.append(replace(answer, status=THINKING))
+        else:
+            plain.append(answer)
+    return plain
+
+
+def _is_fragment(answer: Answer) -> bool:
+    if len(answer.text) >= 60 or SENTENCE_END.search(answer.text):
+        return False
+    return answer.status == CUT_OFF or bool(DANGLING.search(answer.text))
 
 
 def _explain(llm: LLM, kind: str, outcomes: Counter[str], unusable: list[Answer]) -> str:

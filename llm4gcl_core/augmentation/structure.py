@@ -4,38 +4,49 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from llm4gcl_core.augmentation.answers import consult, read_shares, read_verdicts
 from llm4gcl_core.augmentation.templates import Prompter
 from llm4gcl_core.data import TextGraph
 from llm4gcl_core.encoders import encode_text
+from llm4gcl_core.encoders.shallow import TfidfEncoder
+from llm4gcl_core.llm import Request
 from llm4gcl_core.maths.neighbours import least_similar_neighbours, most_similar_strangers
 
 Pair = tuple[int, int]
+Question = tuple[int, list[int]]  # a node, and its candidates
 TOKENS_PER_VERDICT = 8
 
 
 class StructureJob:
     def __init__(self, prompter: Prompter, candidates: int = 20) -> None:
-        self.prompter, graph = prompter, prompter.graph
-        x = encode_text(graph, "shallow")
+        self.prompter, graph, llm = prompter, prompter.graph, prompter.llm
+        self.asked, self.requests = self._plan(encode_text(graph, "shallow"), candidates)
+        if graph.features is None and llm.has_stored():
+            # Stored answers may be about the candidates of scikit-learn's own choice of words.
+            stored = llm.stored(self.requests)
+            if not all(stored):
+                x = TfidfEncoder(graph.texts, stable=False)(graph.texts)
+                asked, requests = self._plan(x, candidates)
+                if sum(llm.stored(requests)) > sum(stored):
+                    self.asked, self.requests = asked, requests
+
+    def _plan(self, x: Tensor, candidates: int) -> tuple[list[Question], list[Request]]:
+        prompter, graph = self.prompter, self.prompter.graph
         near = least_similar_neighbours(graph, x, candidates)
         far = most_similar_strangers(graph, x, candidates)
         # In node order, so that a candidate's place does not tell whether it is linked now.
         asked = [(node, sorted(near[node] + far[node])) for node in range(graph.num_nodes)]
         if prompter.llm.scores_choices:
             pairs = sorted({_pair(node, other) for node, others in asked for other in others})
-            self.asked = [(node, [other]) for node, other in pairs]
-            self.requests = [
-                prompter.request("gsa_pair", *question, choices=("yes", "no"))
-                for question in self.asked
-            ]
-        else:
-            self.asked = [(node, others) for node, others in asked if others]
-            self.requests = [
-                prompter.request("gsa", node, others, TOKENS_PER_VERDICT * len(others) + 32)
-                for node, others in self.asked
-            ]
+            asked = [(node, [other]) for node, other in pairs]
+            return asked, [prompter.request("gsa_pair", *q, choices=("yes", "no")) for q in asked]
+        asked = [(node, others) for node, others in asked if others]
+        return asked, [
+            prompter.request("gsa", node, others, TOKENS_PER_VERDICT * len(others) + 32)
+            for node, others in asked
+        ]
 
     def blind_edits(self, dropped: int, added: int, seed: int) -> TextGraph:
         """The control for the model's judgement: as many edits, drawn from the same candidates."""

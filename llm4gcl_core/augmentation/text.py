@@ -29,11 +29,11 @@ class TextJob:
         ]
 
     def run(self) -> Replies[str]:
+        llm, classes = self.prompter.llm, self.prompter.classes
         if not self.scored:
-            return consult(self.prompter.llm, self.requests, lambda _, text: read_text(text))
+            return consult(llm, self.requests, lambda _, text: read_text(text), prose=True)
 
         # A small model cannot be relied on to spell a class: score them, then ask for reasons.
-        llm, classes = self.prompter.llm, self.prompter.classes
         ranked = consult(llm, self.requests, lambda _, text: (-read_shares(text)).argsort()[:2])
         likely = [[classes[i] for i in order] for order in ranked.values if order is not None]
         requests = [

@@ -1,9 +1,10 @@
-"""The options that choose an LLM, and `augment`."""
+"""The options that choose an LLM, `augment`, and `repair-answers`."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import llm4gcl_core as gcl
 from llm4gcl_core.cli.app import Options, command, option
@@ -13,7 +14,7 @@ from llm4gcl_core.errors import InputError
 if TYPE_CHECKING:
     from llm4gcl_core.llm import LLM, Request
 
-Model = Annotated[str, Option(help="An endpoint's model, local:NAME, recorded or recorded:FILE.")]
+Model = Annotated[str, Option(help="An endpoint's model, local:NAME, or recorded[:NAME or :FILE].")]
 Classes = Annotated[
     list[str] | None, Option(help="Class names: comma-separated, or one for each --classes.")
 ]
@@ -25,10 +26,16 @@ Endpoint = Annotated[
         "base_url": option(str, "An OpenAI-compatible endpoint. Default: OpenAI."),
         "max_cost": option(float, "The most to spend, in US dollars. Default: 5."),
         "price": option(tuple[float, float], "US dollars per million tokens, in and out."),
-        "concurrency": option(int, "Requests in flight. Default: 48."),
-        "timeout": option(float, "Seconds to wait for an answer. Default: 120."),
-        "context": option(int, "The tokens that a prompt and its answer may take."),
-        "max_tokens": option(int, "The longest answer."),
+        "concurrency": option(int, "The most requests in flight. Default: 48."),
+        "timeout": option(
+            float, "Seconds to wait for an answer. Default: 120; 600 for a long one."
+        ),
+        "context": option(int, "The tokens that a prompt and a usual answer may take."),
+        "max_tokens": option(int, "The longest answer, thinking included."),
+        "extra_body": Annotated[
+            dict | None,
+            Option(help="The provider's own fields.", parser=json.loads, metavar="JSON"),
+        ],
     },
 ]
 
@@ -70,6 +77,15 @@ def augment(
     print(f"Wrote {out}: {edits}. Spent now: ${model.spent:.4f}")
 
 
+@command("repair-answers")
+def repair_answers(store: Annotated[Path, Argument(help="An answers.sqlite.")]) -> None:
+    """Rebuild a damaged answer store from what can be read. Stop other jobs first."""
+    from llm4gcl_core.llm.repair import repair
+
+    kept, copy = repair(store)
+    print(f"Kept {kept:,} answers. Jobs will ask again for any others. The old file is now {copy}.")
+
+
 def required_out(out: Path | None) -> Path:
     if out is None:
         raise InputError("Say where to write with --out, or only look with --dry-run.")
@@ -95,4 +111,4 @@ def preview(llm: "LLM", requests: "list[Request]") -> None:
     cost = "unknown; give --price" if quote.max_cost is None else f"up to ${quote.max_cost:.4f}"
     print(f"Requests to send: {quote.requests:,} ({quote.stored:,} more are stored or repeats)")
     print(f"Tokens: about {quote.input_tokens:,} in, and up to {quote.max_output_tokens:,} out")
-    print(f"Estimated cost: {cost}\nNothing was sent.")
+    print(f"Estimated cost: {cost}", *quote.notes, "Nothing was sent.", sep="\n")

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from llm4gcl_core.errors import InputError
@@ -15,13 +16,20 @@ Arrivals = Generator[tuple[str, Answer], None, None]
 
 def host_of(base_url: str) -> str:
     """Refuses an address that could hold a secret, without repeating it."""
-    url = urlsplit(base_url)
-    if url.scheme not in ("http", "https") or not url.hostname or "@" in url.netloc or url.query:
-        raise InputError(
-            "base_url must look like https://host/v1, with no password or query. "
-            "A key belongs in LLM4GCL_API_KEY."
-        )
-    return url.hostname
+    with suppress(ValueError):  # as for a port that is not a number
+        url = urlsplit(base_url)
+        is_plain = "@" not in url.netloc and not url.query and url.port != 0
+        if url.scheme in ("http", "https") and url.hostname and is_plain:
+            return url.hostname
+    raise InputError(
+        "base_url must look like https://host/v1, with no password or query. "
+        "A key belongs in LLM4GCL_API_KEY."
+    )
+
+
+def rough_tokens(text: str) -> int:
+    """Without the model's tokenizer: three bytes a token, where English takes about four."""
+    return -(-len(text.encode()) // 3)
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,13 @@ class Request:
     kind: str = ""  # the rest says what was asked, for recorded answers
     node: str = ""
     origin: str | None = None
+    former_prompt: str | None = None  # the same, cut shorter: an answer to it serves as well
+
+
+class Found(NamedTuple):
+    request: Request
+    key: str
+    answer: Answer
 
 
 @dataclass(frozen=True)
@@ -43,12 +58,14 @@ class Quote:
     input_tokens: int = 0
     max_output_tokens: int = 0
     max_cost: float | None = 0.0  # US dollars; None if the price is unknown
+    notes: tuple[str, ...] = ()
 
 
 class LLM(ABC):
     name: str
     context = 4096  # tokens that a prompt and its answer may take
     scores_choices = False  # whether requests may have `choices`
+    is_cut_short = False  # whether answers are meant to end at a limit, finished or not
 
     @property
     def spent(self) -> float:
@@ -67,12 +84,19 @@ class LLM(ABC):
         """Whether each request's answer is in the store. Sends nothing."""
         return [False] * len(requests)
 
+    def has_stored(self) -> bool:
+        """Whether the store holds any answer of this model's."""
+        return False
+
+    def mend(self, requests: Sequence[Request]) -> bool:
+        """Ask again where an empty answer was stored for want of room. True if any was."""
+        return False
+
     def require_affordable(self, requests: Sequence[Request]) -> None:  # noqa: B027
         """Raise `RunError` if the requests could cost more than is left."""
 
     def count_tokens(self, text: str) -> int:
-        """Without the model's tokenizer: three bytes a token, where English takes about four."""
-        return -(-len(text.encode()) // 3)
+        return rough_tokens(text)
 
     def cut(self, text: str, tokens: int) -> str:
         return text[: 3 * tokens].encode()[: 3 * tokens].decode(errors="ignore")
@@ -80,6 +104,10 @@ class LLM(ABC):
     def room(self, max_tokens: int) -> int:
         """The tokens left for a prompt, with a margin for the chat template."""
         return self.context - max_tokens - 48
+
+    def former_room(self, max_tokens: int) -> int:
+        """The room that release 0.1 left. Its prompts are the keys of stored answers."""
+        return self.room(max_tokens)
 
 
 class StoredLLM(LLM):
@@ -95,44 +123,72 @@ class StoredLLM(LLM):
     def _answer(self, requests: dict[str, Request], store: Store) -> Arrivals:
         """Get, store and yield the answers, by key, in any order."""
 
-    def _key(self, request: Request) -> str:
-        return digest(self.endpoint, self.name, request.prompt, self._decoding(request))
+    def _key(self, request: Request, prompt: str | None = None) -> str:
+        return digest(self.endpoint, self.name, prompt or request.prompt, self._decoding(request))
 
-    def _missing(self, requests: Sequence[Request]) -> dict[str, Request]:
-        keyed = {self._key(request): request for request in requests}
+    def _keys(self, request: Request) -> list[str]:
+        """Where its answer may be stored, the best first."""
+        former = [self._key(request, request.former_prompt)] if request.former_prompt else []
+        return [self._key(request), *former]
+
+    def _look_up(self, requests: Sequence[Request]) -> list[Found | None]:
+        keys = [self._keys(request) for request in requests]
         with Store() as store:
-            stored = store.get(keyed)
-        return {key: request for key, request in keyed.items() if key not in stored}
+            stored = store.get(key for own in keys for key in own)
+        return [
+            next((Found(request, key, stored[key]) for key in own if key in stored), None)
+            for request, own in zip(requests, keys, strict=True)
+        ]
+
+    def _missing(
+        self, requests: Sequence[Request], found: Sequence[Found | None]
+    ) -> dict[str, Request]:
+        return {self._key(r): r for r, hit in zip(requests, found, strict=True) if not hit}
+
+    def _sorted(self, requests: Sequence[Request]) -> tuple[dict[str, Request], list[Found]]:
+        """The distinct requests that have no answer, by key; and the answers of the others."""
+        found = self._look_up(requests)
+        return self._missing(requests, found), [hit for hit in found if hit]
 
     def stored(self, requests: Sequence[Request]) -> list[bool]:
-        missing = self._missing(requests)
-        return [self._key(request) not in missing for request in requests]
+        return [hit is not None for hit in self._look_up(requests)]
+
+    def has_stored(self) -> bool:
+        with Store() as store:
+            return store.knows(self.name)
 
     def quote(self, requests: Sequence[Request]) -> Quote:
-        missing = self._missing(requests).values()
+        keyed, found = self._sorted(requests)
+        missing = list(keyed.values())
         return Quote(
             len(missing),
             len(requests) - len(missing),
             sum(self.count_tokens(request.prompt) for request in missing),
-            sum(map(self._max_tokens, missing)),
-            self._max_cost(list(missing)),
+            sum(map(self._expected_tokens, missing)),
+            self._cost(missing, found),
         )
 
-    def _max_tokens(self, request: Request) -> int:
-        return request.max_tokens
+    @abstractmethod
+    def _expected_tokens(self, request: Request) -> int:
+        """How long a quote takes the answer to be."""
 
-    def _max_cost(self, requests: Sequence[Request]) -> float | None:
+    def _cost(self, missing: Sequence[Request], found: Sequence[Found]) -> float | None:
         return 0.0
 
     def ask(self, requests: Sequence[Request]) -> list[Answer]:
-        keys = [self._key(request) for request in requests]
-        # A second process with the same job waits here, then finds the answers stored.
-        with Store() as store, store.turn(self.endpoint, self.name):
-            answers = store.get(keys)
-            missing = {key: r for key, r in zip(keys, requests, strict=True) if key not in answers}
-            if missing:
-                self.require_affordable(list(missing.values()))
-                # Closed before the store is, so that an interrupt still stores what is in flight.
-                with closing(self._answer(missing, store)) as arriving:
-                    answers.update(progress(arriving, self.name, len(missing)))
-        return [answers[key] for key in keys]
+        found, new = self._look_up(requests), {}
+        if not all(found):
+            # A second process with the same job waits here, then finds the answers stored.
+            with Store() as store, store.turn(self.endpoint, self.name):
+                self.require_affordable(requests)
+                found = self._look_up(requests)
+                new = self._collect(self._missing(requests, found), store)
+        pairs = zip(requests, found, strict=True)
+        return [hit.answer if hit else new[self._key(request)] for request, hit in pairs]
+
+    def _collect(self, requests: dict[str, Request], store: Store) -> dict[str, Answer]:
+        if not requests:
+            return {}
+        # Closed before the store is, so that an interrupt still stores what is in flight.
+        with closing(self._answer(requests, store)) as arriving:
+            return dict(iter(progress(arriving, self.name, len(requests))))

@@ -47,6 +47,28 @@ def listed_price(model: str, base_url: str, by_name: bool) -> Price | None:
     return None
 
 
+class Forecast:
+    """How far a job's real costs outrun their estimates."""
+
+    TRUST = 8  # the estimates count as this many answers, so that one long answer stops nothing
+
+    def __init__(self) -> None:
+        self._answers, self._estimated, self._paid = 0, 0.0, 0.0
+
+    def add(self, estimate: float, paid: float) -> None:
+        self._answers += 1
+        self._estimated += estimate
+        self._paid += paid
+
+    @property
+    def overrun(self) -> float:
+        """A factor of 1 or more, for the estimates of the requests to come."""
+        if self._paid <= self._estimated or not self._estimated:
+            return 1.0
+        weight = self._answers / (self._answers + self.TRUST)
+        return 1 + weight * (self._paid / self._estimated - 1)
+
+
 class Budget:
     """Each request reserves the most that it could cost, so the limit is never passed."""
 
@@ -66,9 +88,10 @@ class Budget:
     def require(self, estimate: float) -> None:
         if estimate > self.limit - self.spent:
             raise RunError(
-                f"This job could cost ${estimate:.4f}, and ${max(self.limit - self.spent, 0):.4f} "
-                f"of max_cost (${self.limit:g}) is left. It was not sent. To allow it, raise "
-                "max_cost (--max-cost)."
+                f"What this job has yet to ask could cost ${estimate:.4f}, and "
+                f"${max(self.limit - self.spent, 0):.4f} of max_cost (${self.limit:g}) is left. It "
+                "was not sent, and any answers so far are stored. To allow it, raise max_cost "
+                "(--max-cost)."
             )
 
     def reserve(self, amount: float) -> None:

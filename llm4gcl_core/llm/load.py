@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from llm4gcl_core.errors import InputError
+from llm4gcl_core.errors import InputError, require_known
 from llm4gcl_core.llm.base import LLM
 from llm4gcl_core.llm.cost import Budget
 from llm4gcl_core.llm.local import LocalLLM
 from llm4gcl_core.llm.recorded import RecordedLLM
 
-ENDPOINT_OPTIONS = ("price", "concurrency", "timeout")
+ENDPOINT_OPTIONS = ("price", "concurrency", "timeout", "extra_body")
 
 
 def load_llm(
@@ -19,13 +19,18 @@ def load_llm(
 
     Args:
         model: a name at an OpenAI-compatible endpoint; "local:" and a Hugging Face name or
-            folder; "recorded" for a data set's own answers; or "recorded:" and a JSON Lines file.
+            folder; "recorded" or "recorded:NAME" for answers that come with a data set; or
+            "recorded:" and a JSON Lines file.
         base_url: the endpoint, by default OpenAI's. The key comes from the environment.
         max_cost: the most that this object may spend, over all its jobs, in US dollars.
             Several models can share one `Budget`.
-        options: `context` and `max_tokens`; for an endpoint also `price`, `concurrency`, `timeout`.
+        options: `context` and `max_tokens`; for an endpoint also `price`, `concurrency`, `timeout`
+            and `extra_body`, the provider's own fields.
     """
     options = {name: value for name, value in options.items() if value is not None}
+    for name in options:
+        require_known("LLM option", name, ("context", "max_tokens", *ENDPOINT_OPTIONS))
+    budget = max_cost if isinstance(max_cost, Budget) else Budget(max_cost)
     source, _, rest = model.partition(":")
     if source in ("local", "recorded") and base_url:
         raise InputError(f"{model!r} does not use an endpoint: leave out base_url.")
@@ -37,5 +42,4 @@ def load_llm(
 
     from llm4gcl_core.llm.remote import RemoteLLM  # importing openai takes a second
 
-    budget = max_cost if isinstance(max_cost, Budget) else Budget(max_cost)
     return RemoteLLM(model, base_url, budget, **options)

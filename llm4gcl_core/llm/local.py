@@ -23,22 +23,30 @@ from llm4gcl_core.pretrained import (
 )
 
 Prefix = tuple[int, ...]
+MAX_TOKENS = 48
+# How a template may leave its model about to think, and what leads on to the answer from there.
+PAST_THINKING = {"<think>": "\n</think>\n\n", "<|start|>assistant": "<|channel|>final<|message|>"}
 
 
 class LocalLLM(StoredLLM):
     """Greedy decoding, in batches. It can also score choices, which suits small models."""
 
-    scores_choices = True
+    scores_choices = is_cut_short = True
 
-    def __init__(self, model: str, context: int | None = None, max_tokens: int = 48) -> None:
+    def __init__(
+        self, model: str, context: int | None = None, max_tokens: int = MAX_TOKENS
+    ) -> None:
         from transformers import AutoConfig, AutoTokenizer
 
         require_counts(context=context, max_tokens=max_tokens)
         self.name, self.endpoint, self.max_tokens = model, f"local@{revision(model)}", max_tokens
         with loading(model):
             self.tokenizer = AutoTokenizer.from_pretrained(model)
-            self.is_seq2seq: bool = AutoConfig.from_pretrained(model).is_encoder_decoder
+            config = AutoConfig.from_pretrained(model)
+        self.is_seq2seq: bool = config.is_encoder_decoder
+        self.is_chat = bool(self.tokenizer.chat_template) and not self.is_seq2seq
         self.context = context or min(self.tokenizer.model_max_length, 2048)
+        self._positions: int = getattr(config, "max_position_embeddings", None) or self.context
         self.eos: int = self.tokenizer.eos_token_id
         self.pad: int = (
             self.eos if self.tokenizer.pad_token_id is None else self.tokenizer.pad_token_id
@@ -59,27 +67,50 @@ class LocalLLM(StoredLLM):
         return text if len(spans) <= tokens else text[: spans[tokens][0]]
 
     def room(self, max_tokens: int) -> int:
+        """A longer answer takes from the prompt only what the model has no positions for."""
+        if self.is_seq2seq:
+            return self.context - 1
+        spare = max(0, self._positions - self.context)
+        return super().room(max(min(self.max_tokens, MAX_TOKENS), self.max_tokens - spare))
+
+    def former_room(self, max_tokens: int) -> int:
         return self.context - 1 if self.is_seq2seq else super().room(self.max_tokens)
 
     def _plain(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
     def _tokens(self, prompt: str) -> list[int]:
-        for special in self.tokenizer.all_special_tokens:  # "</s>" in a user's text is text
+        # "</s>" in a user's text is text.
+        for special in (*self.tokenizer.all_special_tokens, "<think>", "</think>"):
             if special in prompt:
                 prompt = prompt.replace(special, f"{special[0]} {special[1:]}")
-        if self.is_seq2seq or not self.tokenizer.chat_template:
-            return self.tokenizer.encode(prompt, verbose=False)
-        chat = [{"role": "user", "content": prompt}]
-        return self._plain(
-            self.tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+        if self.is_chat:
+            return self._plain(self._chat_without_thinking(prompt))
+        return self.tokenizer.encode(prompt, verbose=False)
+
+    def _chat(self, prompt: str, **switches: bool) -> str:
+        turns = [{"role": "user", "content": prompt}]
+        return self.tokenizer.apply_chat_template(
+            turns, add_generation_prompt=True, tokenize=False, **switches
         )
 
-    def _max_tokens(self, request: Request) -> int:
+    def _chat_without_thinking(self, prompt: str) -> str:
+        chat = self._chat(prompt, enable_thinking=False)
+        for opening, closing in PAST_THINKING.items():
+            if chat.rstrip().endswith(opening):
+                return chat + closing
+        return chat
+
+    @cached_property
+    def _would_think(self) -> bool:
+        return self.is_chat and self._chat_without_thinking("?") != self._chat("?")
+
+    def _expected_tokens(self, request: Request) -> int:
         return 0 if request.choices else self.max_tokens
 
     def _decoding(self, request: Request) -> object:
-        return {"choices": request.choices, "max_tokens": self._max_tokens(request)}
+        decoding = {"choices": request.choices, "max_tokens": self._expected_tokens(request)}
+        return {**decoding, "thinking": False} if self._would_think else decoding
 
     def _answer(self, requests: dict[str, Request], store: Store) -> Arrivals:
         groups = defaultdict(list)

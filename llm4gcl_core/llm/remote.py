@@ -1,30 +1,31 @@
-"""Any OpenAI-compatible endpoint."""
+"""Any OpenAI-compatible endpoint: what is asked, under which key, and what it may cost."""
 
-import ipaddress
-import os
-import threading
-from collections.abc import Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
-from itertools import islice
-from typing import Any
-
-import openai
-import tenacity
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from numbers import Real
+from typing import Any, NoReturn
 
 from llm4gcl_core.errors import InputError, RunError, require_counts
-from llm4gcl_core.llm import faults
-from llm4gcl_core.llm.base import Arrivals, Request, StoredLLM, host_of
-from llm4gcl_core.llm.cost import SPENDING_BAN, Budget, Price, listed_price
-from llm4gcl_core.llm.store import CUT_OFF, EMPTY, FAILED, OK, REFUSED, Answer, Store
+from llm4gcl_core.llm.base import Arrivals, Found, Quote, Request, StoredLLM
+from llm4gcl_core.llm.completions import stored_text
+from llm4gcl_core.llm.connection import OPENAI_URL, Connection
+from llm4gcl_core.llm.cost import SPENDING_BAN, Budget, Forecast, Price
+from llm4gcl_core.llm.exchange import Exchange, Order
+from llm4gcl_core.llm.pace import Pace
+from llm4gcl_core.llm.pricing import FREE, price_at
+from llm4gcl_core.llm.sending import Sender
+from llm4gcl_core.llm.store import EMPTY, Answer, Store, digest
+from llm4gcl_core.llm.thinking import REASONING_MODEL, after_thinking
 
-OPENAI_URL = "https://api.openai.com/v1"
-ATTEMPTS, MAX_FAILURES_IN_A_ROW = 8, 20
+EXPECTED_THINKING = 512  # tokens an answer: a guess, until the job's own answers tell
+# Fields that would change what is asked, or spend more than was reserved.
+OWN_FIELDS = {"model", "messages", "stream", "n", "max_tokens", "max_completion_tokens"}
 
 
 class RemoteLLM(StoredLLM):
-    """Requests run on threads, so they also work inside Jupyter's event loop."""
-
     def __init__(
         self,
         model: str,
@@ -34,50 +35,97 @@ class RemoteLLM(StoredLLM):
         concurrency: int = 48,
         context: int = 4096,
         max_tokens: int | None = None,
-        timeout: float = 120.0,
+        timeout: float | None = None,
+        extra_body: Mapping[str, Any] | None = None,
     ) -> None:
         require_counts(concurrency=concurrency, context=context, max_tokens=max_tokens)
-        self.name, self.context, self.concurrency = model, context, concurrency
-        self.endpoint = (base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
+        if timeout is not None and not (_is_amount(timeout) and timeout > 0):
+            raise InputError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
+        self._given_price = None if price is None else _checked_price(price)
+        self.connection = Connection(model, base_url, _checked_body(extra_body))
+        self.name, self.endpoint, self.context = model, self.connection.url, context
         self.max_tokens, self.timeout, self.budget = max_tokens, timeout, budget
-        self._own_machine = _is_loopback(host_of(self.endpoint))
-        if price is not None and (len(price) != 2 or not all(part >= 0 for part in price)):
-            raise InputError("price is two numbers: US dollars per million tokens in, and out.")
-        # A server on this machine may be a proxy for a paid model, so a known name has its price.
-        listed = Price(*price) if price else listed_price(model, self.endpoint, self._own_machine)
-        self.price = listed or (Price(0, 0) if self._own_machine else None)
+        self.is_cut_short = max_tokens is not None
+        self._known_to_think = bool(REASONING_MODEL.search(model)) and not max_tokens
+        self.concurrency = concurrency
         self._ban = SPENDING_BAN.get()
-        self._rejected: set[str] = set()  # parameters that the model turned out not to take
+
+    def __getstate__(self) -> NoReturn:
+        self.budget.__getstate__()
+
+    @cached_property
+    def price(self) -> Price | None:
+        return self._given_price or price_at(self.name, self.endpoint, self.connection.owner)
+
+    @cached_property
+    def _sender(self) -> Sender:
+        price, pace = self.price or FREE, Pace(self.concurrency)
+        exchange = Exchange(self.connection, self.budget, price, pace, self.timeout)
+        return Sender(exchange, needs_room=self._known_to_think)
 
     @property
     def spent(self) -> float:
         return self.budget.spent
 
-    def _api_key(self) -> str:
-        """OpenAI's key goes to OpenAI, to this machine or to OPENAI_BASE_URL, and nowhere else."""
-        trusted = (OPENAI_URL, os.environ.get("OPENAI_BASE_URL", "").rstrip("/"))
-        may_share = self._own_machine or self.endpoint in trusted
-        key = os.environ.get("LLM4GCL_API_KEY") or (may_share and os.environ.get("OPENAI_API_KEY"))
-        return (key or "").strip()
-
-    def _max_tokens(self, request: Request) -> int:
-        return self.max_tokens or request.max_tokens
-
     def room(self, max_tokens: int) -> int:
+        return super().room(min(self.max_tokens or max_tokens, max_tokens))
+
+    def former_room(self, max_tokens: int) -> int:
         return super().room(self.max_tokens or max_tokens)
 
-    def _decoding(self, request: Request) -> object:
-        return {"temperature": 0, "max_tokens": self._max_tokens(request)}
+    def _limit(self, request: Request) -> int:
+        """The longest answer, without room to think."""
+        return self.max_tokens or request.max_tokens
 
-    def _max_cost(self, requests: Sequence[Request]) -> float | None:
-        tokens = sum(self.count_tokens(request.prompt) for request in requests)
-        return self.price and self.price.of(tokens, sum(map(self._max_tokens, requests)))
+    def _decoding(self, request: Request) -> object:
+        decoding = {"temperature": 0, "max_tokens": self._limit(request)}
+        extra_body = self.connection.extra_body
+        return {**decoding, "extra_body": extra_body} if extra_body else decoding
+
+    def _last_key(self, request: Request) -> str:
+        """For an answer that more room would not improve. It outranks the one under `_key`."""
+        return digest(self._key(request), "with room to think")
+
+    def _keys(self, request: Request) -> list[str]:
+        keys = super()._keys(request)
+        return keys if self.max_tokens else [self._last_key(request), *keys]
+
+    def _expected_tokens(self, request: Request) -> int:
+        return self._limit(request) + (EXPECTED_THINKING if self._known_to_think else 0)
+
+    def _estimate(self, request: Request) -> float:
+        tokens = self.count_tokens(request.prompt), self._expected_tokens(request)
+        return (self.price or FREE).of(*tokens)
+
+    def _cost(self, missing: Sequence[Request], found: Sequence[Found]) -> float | None:
+        if not missing or self.price == FREE:
+            return 0.0
+        if self.price is None:
+            return None
+        forecast = Forecast()
+        for request, _, answer in found:
+            paid = self.price.of(answer.input_tokens, answer.output_tokens)
+            forecast.add(self._estimate(request), paid)
+        return forecast.overrun * sum(map(self._estimate, missing))
+
+    def quote(self, requests: Sequence[Request]) -> Quote:
+        quote, notes = super().quote(requests), []
+        if self._known_to_think and quote.requests:
+            notes.append(f"This guesses at {EXPECTED_THINKING} tokens of thinking for an answer.")
+        if blank := self._blank(requests):
+            notes.append(f"{len(blank):,} stored answers are empty, and are asked again if needed.")
+        return replace(quote, notes=tuple(notes))
 
     def require_affordable(self, requests: Sequence[Request]) -> None:
-        missing = list(self._missing(requests).values())
+        missing, found = self._sorted(requests)
+        if missing and found:
+            self._sender.has_answered = True
+        self._require_allowed(list(missing.values()), found)
+
+    def _require_allowed(self, missing: Sequence[Request], found: Sequence[Found]) -> None:
         if missing and self._ban:
             raise RunError(self._ban)
-        estimate = self._max_cost(missing) if missing else 0.0
+        estimate = self._cost(missing, found)
         if estimate is None:
             raise RunError(
                 f"The price of {self.name!r} at {self.endpoint} is not known, so max_cost cannot "
@@ -87,120 +135,66 @@ class RemoteLLM(StoredLLM):
         if estimate:
             self.budget.require(estimate)
 
+    def ask(self, requests: Sequence[Request]) -> list[Answer]:
+        answers = [replace(a, text=stored_text(a.text)) for a in super().ask(requests)]
+        if any(answer.cost for answer in answers) and self.price == FREE:  # stored at a wrong price
+            return [replace(answer, cost=0.0) for answer in answers]
+        return answers
+
+    def _blank(self, requests: Sequence[Request]) -> dict[str, Request]:
+        """Those whose stored answer says nothing, and was not given room to think."""
+        return {
+            self._key(request): request
+            for request, key, answer in ([] if self.max_tokens else self._sorted(requests)[1])
+            if answer.status == EMPTY or after_thinking(answer.text, request.prompt) == ""
+            if key != self._last_key(request)
+        }
+
+    def mend(self, requests: Sequence[Request]) -> bool:
+        with Store() as store, store.turn(self.endpoint, self.name):
+            blank = self._blank(requests)
+            if blank:
+                self._require_allowed(list(blank.values()), [])
+                self._sender.needs_room = True
+                self._collect(blank, store)
+        return bool(blank)
+
     def _answer(self, requests: dict[str, Request], store: Store) -> Arrivals:
-        def work(key: str, request: Request) -> tuple[str, Answer]:
-            answer = self._with_retries(client, request, stop)
-            if answer.status != FAILED:
-                store.put(self.name, {key: answer})
-            return key, answer
-
-        if self.endpoint == OPENAI_URL and not self._api_key():
+        if self.endpoint == OPENAI_URL and not self.connection.api_key():
             raise RunError(f"Set OPENAI_API_KEY in the environment to use {self.name!r}.")
-        client = openai.OpenAI(
-            api_key=self._api_key() or "none",
-            base_url=self.endpoint,
-            timeout=openai.Timeout(self.timeout, connect=min(self.timeout, 5.0)),
-            max_retries=0,  # its own retries would also repeat an exhausted quota
-        )
-        waiting, stop, failures = iter(requests.items()), threading.Event(), 0
-        with client, ThreadPoolExecutor(self.concurrency) as pool:
-            # One request goes ahead alone: a bad key or model then costs one request, not many.
-            running: set[Future] = {pool.submit(work, *next(waiting))}
-            try:
-                while running:
-                    done, running = wait(running, return_when=FIRST_COMPLETED)
-                    for future in done:
-                        key, answer = future.result()
-                        failures = failures + 1 if answer.status == FAILED else 0
-                        if failures == MAX_FAILURES_IN_A_ROW:
-                            raise RunError(f"{failures} requests in a row failed: {answer.text}")
-                        yield key, answer
-                    more = islice(waiting, self.concurrency - len(running))
-                    running |= {pool.submit(work, *item) for item in more}
-            finally:
-                stop.set()  # requests in flight are paid for: they finish, and are stored
-
-    def _with_retries(
-        self, client: openai.OpenAI, request: Request, stop: threading.Event
-    ) -> Answer:
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(faults.is_passing),
-            stop=tenacity.stop_after_attempt(ATTEMPTS),
-            wait=faults.delay,
-            sleep=stop.wait,  # type: ignore[arg-type]
-            reraise=True,
-        )
-        try:
-            return retrying(self._send, client, request, stop)
-        except openai.APIError as error:
-            cause = self._redacted(str(error))[:400]
-            if fatal := faults.fatal(error):
-                stop.set()
-                hint = " (It is sent from LLM4GCL_API_KEY.)" * (
-                    "key" in fatal and not self._api_key()
-                )
-                raise RunError(
-                    f"{self.name!r} at {self.endpoint}: {fatal}.{hint} {cause}"
-                ) from None
-            return Answer(cause, FAILED)
-
-    def _send(self, client: openai.OpenAI, request: Request, stop: threading.Event) -> Answer:
-        assert self.price is not None
-        limit = self._max_tokens(request)
-        settings: dict[str, Any] = {} if "temperature" in self._rejected else {"temperature": 0}
-        settings["max_completion_tokens" if "max_tokens" in self._rejected else "max_tokens"] = (
-            limit
-        )
-        most = self.price.of(len(request.prompt.encode()) + 48, limit)  # a token is a byte or more
-        self.budget.reserve(most)
-        cost, estimate = 0.0, self._max_cost([request]) or 0.0
-        try:
-            if stop.is_set():
-                return Answer("the job was stopped", FAILED)
-            reply = client.chat.completions.create(
-                model=self.name, messages=[{"role": "user", "content": request.prompt}], **settings
+        orders = [
+            Order(
+                request.prompt,
+                limit=self._limit(request),
+                least=min(self._limit(request), request.max_tokens),
+                estimate=self._estimate(request),
+                key=key,
+                last_key=None if self.max_tokens else self._last_key(request),
             )
-            answer = self._read(reply, request)
-            cost = answer.cost
-            return answer
-        except openai.APIError as error:
-            cost = estimate if faults.may_be_billed(error) else 0.0
-            if isinstance(error, openai.APIStatusError) and (
-                parameter := faults.rejected_parameter(error)
-            ):
-                self._rejected.add(parameter)
-            raise
-        except ValueError:
-            cost = estimate
-            return Answer("the reply was not valid JSON", FAILED)
-        finally:
-            self.budget.settle(most, cost)
+            for key, request in requests.items()
+        ]
+        return self._sender.answers(orders, store)
 
-    def _read(self, reply: Any, request: Request) -> Answer:
-        assert self.price is not None
-        choice = next(iter(getattr(reply, "choices", None) or []), None)
-        if choice is None or getattr(choice, "message", None) is None:
-            return Answer(f"not a chat completion: {self._redacted(str(reply))[:200]}", FAILED)
-        # JSON can carry half a surrogate pair, which no file or tokenizer takes.
-        text = self._redacted(str(choice.message.content or "")).encode(errors="replace").decode()
-        if getattr(choice.message, "refusal", None) or choice.finish_reason == "content_filter":
-            status = REFUSED
-        else:
-            status = (
-                EMPTY if not text.strip() else CUT_OFF if choice.finish_reason == "length" else OK
-            )
-        used = (
-            getattr(reply.usage, "prompt_tokens", None) or self.count_tokens(request.prompt),
-            getattr(reply.usage, "completion_tokens", None) or self.count_tokens(text),
+
+def _is_amount(value: Any) -> bool:
+    return isinstance(value, Real) and math.isfinite(value) and float(value) >= 0
+
+
+def _checked_price(price: Any) -> Price:
+    if not (isinstance(price, list | tuple) and len(price) == 2 and all(map(_is_amount, price))):
+        raise InputError("price is two numbers: US dollars per million tokens in, and out.")
+    return Price(*price)
+
+
+def _checked_body(extra_body: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A copy, as JSON carries it."""
+    try:
+        body = json.loads(
+            json.dumps({**({} if extra_body is None else extra_body)}, allow_nan=False)
         )
-        return Answer(text.strip(), status, *used, self.price.of(*used))
-
-    def _redacted(self, text: str) -> str:
-        key = self._api_key()
-        return text.replace(key, "[key]") if len(key) >= 8 else text
-
-
-def _is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
+    except (TypeError, ValueError):
+        raise InputError('extra_body must be a JSON object, such as {"top_k": 1}.') from None
+    if own := sorted(OWN_FIELDS & set(body)):
+        advice = " Use the option max_tokens." if own[0].startswith("max_") else ""
+        raise InputError(f"extra_body cannot set {own[0]}.{advice}")
+    return body

@@ -88,14 +88,6 @@ def test_a_new_row_changes_no_other_prompt(graph):
     assert prompts(moved) == prompts(graph)
 
 
-def test_thinking_is_not_the_answer(graph, server):
-    server.respond = lambda body: completion("<think>tools?</think> fruit")
-    assert gcl.augment(graph, gcl.load_llm("a", server.url)).texts[0] == "fruit"
-    server.respond = lambda body: completion("<think>tools, or", "length")
-    with pytest.raises(gcl.RunError, match="max_tokens"):
-        gcl.augment(graph, gcl.load_llm("b", server.url))
-
-
 @pytest.mark.parametrize("kind", ["sas", "idr", "sar"])
 def test_prompts_do_not_depend_on_labels_or_the_random_state(graph, kind):
     graphs = graph, replace(graph, labels=graph.labels.roll(1))

@@ -23,7 +23,7 @@ def test_local_answers_do_not_depend_on_the_batch(hub, name, monkeypatch, tmp_pa
     prompts = ["Is a dog an animal?", "Answer this question, if you would be so kind: what is ice?"]
     asked = [Request(p, choices=c) for c in ((), ("yes", "no", "no way")) for p in prompts]
     together = llm.ask(asked)
-    monkeypatch.setenv("LLM4GCL_ANSWERS", str(tmp_path / "other"))
+    monkeypatch.setenv("LLM4GCL_CACHE", str(tmp_path / "other"))
     alone = [llm.ask([request])[0] for request in asked]
     assert together[0].text
     assert together[:2] == alone[:2]
@@ -67,7 +67,7 @@ def test_the_openai_path_against_a_real_server(hub, tmp_path):
                 with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
                     break
                 time.sleep(0.2)
-            llm = gcl.load_llm(CHAT, f"http://127.0.0.1:{port}/v1", concurrency=2)
+            llm = gcl.load_llm(CHAT, f"http://127.0.0.1:{port}/v1")
             whole, short = llm.ask([Request(CAPITAL, 20), Request(CAPITAL, 2)])
         finally:
             process.kill()
