@@ -12,7 +12,7 @@ import llm4gcl_core as gcl
 from tests import made_up
 
 LAYERS = (
-    "errors", "files", "progress", "runtime", "pretrained", "training", "data", "cache", "maths",
+    "errors", "files", "progress", "memory", "runtime", "pretrained", "training", "data", "cache", "maths",
     "llm", "encoders",
     "augmentation", "methods", "evaluation", "recipes", "gnp", "study", "cli",
 )  # fmt: skip
