@@ -1,30 +1,73 @@
 """Which classes an answer names."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
-from llm4gcl_core.augmentation.answers import QUOTATION
+LIST_NUMBER = re.compile(r"^\s*\d+[.)] +(?=\S)", re.M)
+QUOTED = re.compile(r'"(?:[^"\\\n]|\\.)*"|“[^“”\n]*”')
+MARKED = re.compile(r"""(?<!\w)(\*\*|["'`“‘])(.+?)(?:\1|[”’])(?!\w)""")
 
 
 def read_classes(text: str, classes: Sequence[str]) -> list[int]:
-    """The classes that a text names, in the order of their first mention.
+    """The classes that a text names, its verdict first and the rest in order of mention.
 
-    List numbers and quoted passages are skipped. "IT" must be in capitals, or "it" would name it.
+    The verdict is the class that the text opens with, or else the first that stands alone in
+    quotes or bold. Case, underscores, hyphens and a final "s" do not matter, and a class may be
+    abbreviated in capitals. List numbers and quoted passages, such as titles, are skipped.
     """
+    mention, owners = _mentions(tuple(classes))
 
-    def loose(words: str) -> str:
-        return " ".join(re.sub(r"[-_]", " ", words).split())
+    def named(passage: str) -> list[int]:
+        return [owners[(found.lastindex or 1) - 1] for found in mention.finditer(passage)]
 
-    names = [loose(name) for name in classes]
-    order = sorted(range(len(names)), key=lambda index: -len(names[index]))
-    spellings = (
-        f"({re.escape(name)})" if re.fullmatch("[A-Z]{1,3}", name) else f"((?i:{re.escape(name)}))"
-        for name in (names[index] for index in order)
+    def only_names(passage: str) -> bool:
+        return bool(named(passage)) and not re.search(r"\w", mention.sub("", passage))
+
+    text = QUOTED.sub(lambda quote: quote[0] if only_names(_loose(quote[0])) else "", text)
+    text = _loose(LIST_NUMBER.sub("", text))
+    opening = mention.match(text.lstrip("*\"'`“‘ "))
+    marked = [passage for _, passage in MARKED.findall(text) if only_names(passage)]
+    verdicts = [opening[0]] if opening else marked[:1]
+    return list(dict.fromkeys(label for part in (*verdicts, text) for label in named(part)))
+
+
+def _loose(words: str) -> str:
+    return " ".join(re.sub(r"\\?_|-", " ", words).split())
+
+
+@lru_cache(maxsize=8)
+def _mentions(classes: tuple[str, ...]) -> tuple[re.Pattern[str], list[int]]:
+    """A pattern with a group for each spelling, and the class that each group stands for."""
+    names = [_loose(name) for name in classes]
+    variants = [_variants(name) for name in names]
+    uses = Counter(word.casefold() for word in names + [v for own in variants for v in own])
+    spellings = [(name, label, name.isupper() and len(name) < 4) for label, name in enumerate(names)]
+    spellings += [
+        (variant, label, variant.isupper())
+        for label, own in enumerate(variants)
+        for variant in own
+        if uses[variant.casefold()] == 1
+    ]
+    spellings.sort(key=lambda spelling: -len(spelling[0]))
+    # "IT" must be in capitals, or "it" would name it.
+    groups = "|".join(
+        f"({re.escape(words)})" if in_capitals else f"((?i:{re.escape(words)}))"
+        for words, _, in_capitals in spellings
     )
     # Only Latin letters and digits bound a name: other scripts may run words together.
-    mention = re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(spellings)})(?![A-Za-z0-9])")
-    text = QUOTATION.sub(
-        lambda quote: quote[0] if mention.fullmatch(loose(quote[0].strip('".,'))) else "",
-        re.sub(r"(?m)^\s*\d+[.)] +(?=\S)", "", text),
-    )
-    return list(dict.fromkeys(order[(m.lastindex or 1) - 1] for m in mention.finditer(loose(text))))
+    pattern = re.compile(rf"(?<![A-Za-z0-9])(?:{groups})(?![A-Za-z0-9])")
+    return pattern, [label for _, label, _ in spellings]
+
+
+def _variants(name: str) -> list[str]:
+    """Its singular or plural; and its initials or, for one word, two letters such as "DB"."""
+    if not re.fullmatch("[A-Za-z ]{5,}", name):
+        return []
+    other_number = name[:-1] if name.endswith("s") else f"{name}s"
+    words = name.upper().split()
+    if len(words) > 1:
+        return [other_number, "".join(word[0] for word in words)]
+    consonants = dict.fromkeys(re.sub("[AEIOUY]", "", words[0][1:]))
+    return [other_number, *(words[0][0] + letter for letter in consonants)]

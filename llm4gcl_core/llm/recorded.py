@@ -1,10 +1,11 @@
 """Answers that were recorded earlier, looked up by node and kind of prompt."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from llm4gcl_core.data.reading import read_table
-from llm4gcl_core.data.recordings import RECORDINGS
+from llm4gcl_core.data.recordings import RECORDINGS, TAPE_MODEL
 from llm4gcl_core.errors import InputError
 from llm4gcl_core.llm.base import LLM, Quote, Request
 from llm4gcl_core.llm.cost import Price, listed_price
@@ -19,40 +20,48 @@ class NotRecorded(InputError):
 
 
 class RecordedLLM(LLM):
-    """A user's JSON Lines file or, without one, the answers that come with the data set."""
+    """A model's answers that come with a data set, or a user's file. By default, TAPE's."""
 
-    def __init__(self, path: Path | None = None) -> None:
-        self.name = f"recorded:{path.name}" if path else "recorded"
-        self._own = _read(path) if path else None
+    def __init__(self, source: str | Path | None = None) -> None:
+        self._model = str(source or TAPE_MODEL)
+        self._own: Records | None = None
         self._published: dict[str | None, Records] = {}
+        if any(self._model in models for models in RECORDINGS.values()):
+            self.name = f"{self._model} (recorded)"
+        elif (path := Path(self._model)).is_file():
+            self.name, self._own = f"recorded:{path.name}", _read(path)
+        else:
+            raise InputError(f"{source} is neither a file nor a recording. {_on_offer()}")
 
     def _records(self, origin: str | None) -> Records:
         if self._own is not None:
             return self._own
         if origin not in self._published:
-            load = RECORDINGS.get(origin or "")
+            load = RECORDINGS.get(origin or "", {}).get(self._model)
             if load is None:
-                having = ", ".join(RECORDINGS)
                 raise NotRecorded(
-                    f"No recorded answers come with this graph (only with: {having}). "
-                    "For a file of your own, use recorded:answers.jsonl."
+                    f"No recorded answers of {self._model} come with this graph. {_on_offer()}"
                 )
-            replies = load()
-            model = next(iter(replies.values()))["model"]
-            price = listed_price(model, "https://api.openai.com", by_name=True) or Price(0, 0)
-            self._published[origin] = {key: _priced(r, price) for key, r in replies.items()}
-            self.name = f"{model} (recorded)"
+            price = listed_price(self._model, "https://api.openai.com", by_name=True) or Price(0, 0)
+            self._published[origin] = {
+                (node, "idr"): _answer(text, tokens, price.of(*tokens))
+                for node, (text, *tokens) in load().items()
+            }
         return self._published[origin]
+
+    def stored(self, requests: Sequence[Request]) -> list[bool]:
+        return [(r.node, r.kind) in self._records(r.origin) for r in requests]
 
     def ask(self, requests: Sequence[Request]) -> list[Answer]:
         answers = []
         for request in requests:
             records = self._records(request.origin)
             if (request.node, request.kind) not in records:
-                kinds = ", ".join(sorted({kind for _, kind in records}))
+                kinds = Counter(kind for _, kind in records)
+                held = ", ".join(f"{kind} for {count:,} nodes" for kind, count in kinds.items())
                 raise NotRecorded(
                     f"No {request.kind!r} answer was recorded for node {request.node!r}. "
-                    f"The recording has answers to: {kinds}."
+                    f"The recording has: {held or 'no answers'}."
                 )
             answers.append(records[request.node, request.kind])
         return answers
@@ -61,14 +70,14 @@ class RecordedLLM(LLM):
         return Quote(0, len(self.ask(requests)))
 
 
-def _answer(text: str, tokens: tuple[int, int] = (0, 0), cost: float = 0.0) -> Answer:
-    return Answer(text, OK if text.strip() else EMPTY, *tokens, cost)
+def _on_offer() -> str:
+    listed = "; ".join(f"{dataset} has {', '.join(own)}" for dataset, own in RECORDINGS.items())
+    return f"Use recorded:NAME ({listed}), or recorded:answers.jsonl for a file of your own."
 
 
-def _priced(reply: dict, price: Price) -> Answer:
-    """With what it cost those who recorded it, at the list price."""
-    tokens = reply["usage"]["prompt_tokens"], reply["usage"]["completion_tokens"]
-    return _answer(reply["choices"][0]["message"]["content"], tokens, price.of(*tokens))
+def _answer(text: str, tokens: Sequence[int] = (0, 0), cost: float = 0.0) -> Answer:
+    """`cost` is what those who recorded it paid, at the list price."""
+    return Answer(text, OK if text.strip() else EMPTY, tokens[0], tokens[1], cost)
 
 
 def _read(path: Path) -> Records:
