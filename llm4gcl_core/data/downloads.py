@@ -16,10 +16,11 @@ class Download:
     url: str
     sha256: str | None = None
     git_blob: str | None = None  # where only Git's hash of the file is known
+    name: str | None = None  # on disk, where it is not the URL's last part
 
     @property
     def path(self) -> Path:
-        return data_dir() / self.folder / self.url.rsplit("/", 1)[1]
+        return data_dir() / self.folder / (self.name or self.url.rsplit("/", 1)[1])
 
     def fetch(self) -> Path:
         """The file's path. One that is already there is checked, and never replaced."""
