@@ -28,6 +28,7 @@ _HOMES = {
     "evaluate": "evaluation",
     "embed": "recipes",
     "classify": "recipes",
+    "llm_labels": "recipes",
 }
 __all__ = list(_HOMES)
 

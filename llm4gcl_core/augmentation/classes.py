@@ -43,7 +43,9 @@ def _mentions(classes: tuple[str, ...]) -> tuple[re.Pattern[str], list[int]]:
     names = [_loose(name) for name in classes]
     variants = [_variants(name) for name in names]
     uses = Counter(word.casefold() for word in names + [v for own in variants for v in own])
-    spellings = [(name, label, name.isupper() and len(name) < 4) for label, name in enumerate(names)]
+    spellings = [
+        (name, label, name.isupper() and len(name) < 4) for label, name in enumerate(names)
+    ]
     spellings += [
         (variant, label, variant.isupper())
         for label, own in enumerate(variants)

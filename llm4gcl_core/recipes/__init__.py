@@ -1,6 +1,7 @@
 """The recommended ways to embed and to classify, composed from the stages."""
 
+from llm4gcl_core.recipes.asking import llm_labels
 from llm4gcl_core.recipes.classification import classify
 from llm4gcl_core.recipes.embedding import embed
 
-__all__ = ["classify", "embed"]
+__all__ = ["classify", "embed", "llm_labels"]
