@@ -12,7 +12,9 @@ from llm4gcl_core.cli.app import Options, command, option
 if TYPE_CHECKING:
     from llm4gcl_core.data import TextGraph
 
-Dataset = Annotated[str, Argument(help="A data set's name, or a folder with nodes.* and edges.*.")]
+Dataset = Annotated[
+    str, Argument(help="A data set's name, a file, or a folder with nodes.* and edges.*.")
+]
 Reading = Annotated[
     Options,
     {
@@ -22,9 +24,11 @@ Reading = Annotated[
         "split_column": option(str, "The column of train, val and test."),
         "source_column": option(str, "The column of each edge's first node."),
         "target_column": option(str, "The column of each edge's second node."),
-        "encoding": option(str, "The files' encoding, if it is not UTF-8."),
+        "neighbour_column": option(str, "The column that lists each node's neighbours."),
+        "weight_column": option(str, "The column of the edges' weights."),
+        "encoding": option(str, "The encoding of the files that are not UTF-8."),
         "drop_unknown_edges": option(bool, "Leave out edges to unknown nodes."),
-        "exact_labels": option(bool, "Accept classes that differ only in case or the like."),
+        "exact_labels": option(bool, "Take each label as a class, whatever it looks like."),
         "node_kind": option(str, "For prompts: what a node is, such as 'ticket'."),
         "edge_meaning": option(str, "For prompts: why two nodes are linked."),
     },
@@ -44,13 +48,14 @@ def read_graph(dataset: str, reading: Options) -> "TextGraph":
 def inspect_graph(
     dataset: Dataset, reading: Reading, as_json: Annotated[bool, Option("--json")] = False
 ) -> None:
-    """Show what was read and merged: classes, degrees, homophily and text lengths."""
-    from llm4gcl_core.data.summary import summarise
+    """Show what was used, ignored and dropped, with classes, degrees and text lengths."""
+    from llm4gcl_core.data.summary import reading_report, summarise
 
     summary = summarise(gcl.load_graph(dataset, **reading))
     if as_json:
         print(json.dumps(summary, indent=2))
         return
+    summary["read"] = reading_report(summary["read"])
     for name, value in summary.items():
         if isinstance(value, dict) and value:
             print(

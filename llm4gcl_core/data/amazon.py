@@ -14,10 +14,11 @@ CSTAG = "https://huggingface.co/datasets/Sherirto/CSTAG/resolve/main"
 def amazon(name: str, node_kind: str) -> TextGraph:
     path = Download(name.lower(), f"{CSTAG}/{name}/{name}.csv").fetch()
     nodes = pd.read_csv(path, dtype=str, na_filter=False)
-    edges = nodes[["node_id"]].assign(neighbour=nodes["neighbour"].str.findall(r"\d+"))
-    options = ReadOptions("node_id", "text", label_column="category", exact_labels=True)
+    options = ReadOptions(
+        "node_id", "text", "category", neighbour_column="neighbour", exact_labels=True
+    )
     return replace(
-        graph_from_tables(nodes, edges.explode("neighbour").dropna(), options),
+        graph_from_tables(nodes, None, options),
         node_kind=node_kind,
         edge_meaning="shoppers often buy or view them together",
         shots=300,

@@ -1,155 +1,183 @@
-"""Build a graph from a table of nodes and a table of edges."""
+"""Build a graph from a table of nodes and, if there is one, a table of edges."""
 
-import unicodedata
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 
-from llm4gcl_core.data.graph import Split, TextGraph, number_labels, undirected
+from llm4gcl_core.data import options as names
+from llm4gcl_core.data.edge_tables import (
+    EdgeRows,
+    read_edge_rows,
+    rows_between,
+    unknown_id_error,
+    with_edge_rows,
+)
+from llm4gcl_core.data.graph import Split, TextGraph, number_labels
+from llm4gcl_core.data.ids import with_unique_ids
+from llm4gcl_core.data.labels import read_labels
+from llm4gcl_core.data.lists import items, joined
+from llm4gcl_core.data.options import ReadOptions
 from llm4gcl_core.data.reading import Source, read_table
-from llm4gcl_core.data.table import Table, plain
+from llm4gcl_core.data.table import JSON_KEY, Table, cell_text, column_key, option_for, plain
 from llm4gcl_core.errors import InputError
 
-ID = ("id", "node_id", "node", "paper_id", "doc_id", "document_id", "item_id", "key", "uid")
-TEXT = ("text", "raw_text", "content", "body", "description", "abstract", "title", "summary")
-LABEL = ("label", "class", "category", "class_name", "subject", "topic", "y")
-SPLIT = ("split", "subset", "partition")
-SOURCE = ("source", "src", "from", "source_id", "from_id", "head", "node1", "citing", "u")
-TARGET = ("target", "dst", "to", "target_id", "to_id", "tail", "node2", "cited", "v", "dest")
 PARTS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
     **dict.fromkeys(("", "unused"), ""),
 }
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """How to read a user's tables. A column that is not named is found by its usual names."""
-
-    id_column: str | None = None
-    text_column: str | Sequence[str] | None = None  # several are joined
-    label_column: str | None = None
-    split_column: str | None = None
-    source_column: str | None = None
-    target_column: str | None = None
-    encoding: str | None = None
-    drop_unknown_edges: bool = False
-    exact_labels: bool = False  # accept classes whose names look like one name, typed twice
-
-    @property
-    def text_columns(self) -> list[str]:
-        named = self.text_column or []
-        return [named] if isinstance(named, str) else list(named)
+TOTALS = {
+    "total",
+    "totals",
+    "grandtotal",
+    "sum",
+    "summe",
+    "gesamt",
+    "итого",
+    "合计",
+    "总计",
+    "合計",
+}
 
 
 def graph_from_tables(
     nodes: Source, edges: Source | None, options: ReadOptions, known_ids: Sequence[str] = ()
 ) -> TextGraph:
     """Edges may also end at `known_ids`, which follow the table's nodes, without text or label."""
-    named = [options.id_column, options.label_column, options.split_column, *options.text_columns]
-    expected = [*ID, *TEXT, *LABEL, *SPLIT, *filter(None, named)]
-    table = read_table(nodes, expected, options.encoding)
-    if not len(table):
-        raise InputError(f"{table.source} has no nodes.")
+    table = read_table(nodes, node_names(options), options.encoding, names.NODE_PARTS)
+    has_edges = any(plain(part) in names.EDGE_PARTS for part in table.other_parts)
+    if edges is None and has_edges and not options.neighbour_column:
+        edges = nodes
+    return graph_from_table(table.with_fields(node_names(options)), edges, options, known_ids)
 
-    id_column = table.require(_option("id"), options.id_column, ID)
-    text_columns = _text_columns(table, options)
-    taken = {plain(table.header[column]) for column in text_columns}
-    label_column = table.find(
-        _option("label"), options.label_column, [name for name in LABEL if name not in taken]
-    )
-    split_column = table.find(_option("split"), options.split_column, SPLIT)
-    # A column that only has a usual name may be something else: a mail's subject, a community.
-    if label_column is not None and not options.label_column:
-        is_own_name = plain(table.header[label_column]) == LABEL[0]
-        if not is_own_name and table.text(label_column).nunique() > max(20, len(table) / 2):
-            label_column = None
-    if split_column is not None and not options.split_column:
-        named_parts = table.text(split_column).str.lower().isin(PARTS.keys() - {""})
-        if plain(table.header[split_column]) != SPLIT[0] and not named_parts.any():
-            split_column = None
 
-    ids = _ids(table, id_column)
-    parts = zip(*(table.text(column).tolist() for column in text_columns), strict=True)
-    labels, class_names = number_labels(
-        [""] * len(table) if label_column is None else table.text(label_column).tolist()
-    )
-    if not options.exact_labels:
-        _require_one_spelling(table, labels, class_names)
-    ids = pd.concat([ids, pd.Series(known_ids, dtype="str")])
-    labels = torch.cat([labels, torch.full((len(known_ids),), -1)])
-    pairs, edge_rows = _pairs(edges, ids, options)
-    edge_index = undirected(pairs, len(ids))
-    loops = int((pairs[0] == pairs[1]).sum())
-    return TextGraph(
+def node_names(options: ReadOptions) -> list[str]:
+    """The columns that a table of nodes may have."""
+    usual = names.ID, names.OTHER_IDS, names.TEXT, names.TITLE, names.LABEL, names.SPLIT
+    named = [*options.named("id", "label", "split", "neighbour"), *options.text_columns]
+    return [*chain(*usual), *names.NEIGHBOURS, *named]
+
+
+def graph_from_table(
+    given: Table, edges: Source | None, options: ReadOptions, known_ids: Sequence[str] = ()
+) -> TextGraph:
+    if not len(given):
+        raise InputError(f"{given.source} has no nodes.")
+    id_column = _id_column(given, options)
+    without_total = _without_total(given, id_column)
+    table = with_unique_ids(without_total, id_column)
+    ids = pd.concat([table.text(id_column), pd.Series(known_ids, dtype="str")])
+    text_columns, texts = _texts(table, options)
+    split_column = _split_column(table, options)
+    labels = read_labels(table, options, taken=[id_column, *text_columns])
+    rows = _edge_rows(table, id_column, ids, edges, options)
+
+    used = [id_column, *text_columns, labels.column, split_column]
+    unused_by_edges = []
+    if rows and rows.table is table:
+        used += rows.columns
+    elif rows:
+        unused_by_edges = rows.table.unused([*rows.columns, rows.weight_column])
+    read_parts = () if edges is None else names.EDGE_PARTS
+    ignored = {
+        **labels.passed_over,
+        **{name: labels.passed_over.get(name, "") for name in table.unused(used)},
+        **{f"edges.{name}": "" for name in unused_by_edges},
+        **{part: "another table" for part in table.other_parts if plain(part) not in read_parts},
+    }
+    blanks = [""] * len(known_ids)
+    numbers, class_names = number_labels(labels.names + blanks)
+    graph = TextGraph(
         ids=ids.tolist(),
-        texts=["\n".join(filter(None, texts)) for texts in parts] + [""] * len(known_ids),
-        edge_index=edge_index,
-        labels=labels,
+        texts=texts + blanks,
+        edge_index=torch.empty(2, 0, dtype=torch.long),
+        labels=numbers,
         class_names=class_names,
         split=None if split_column is None else _split(table, split_column),
         notes={
             "id_column": table.header[id_column],
             "text_columns": [table.header[column] for column in text_columns],
-            "label_column": None if label_column is None else table.header[label_column],
-            "edge_rows": edge_rows,
-            "self_loops_dropped": loops,
-            "repeated_edges_merged": pairs.shape[1] - loops - edge_index.shape[1] // 2,
-            "unknown_edges_dropped": edge_rows - pairs.shape[1],
+            "label_column": None if labels.column is None else table.header[labels.column],
+            "split_column": None if split_column is None else table.header[split_column],
+            "ignored": ignored,
+            "repeated_rows_merged": len(without_total) - len(table),
+            "total_rows_dropped": len(given) - len(without_total),
+            "edge_rows": 0,
+            "self_loops_dropped": 0,
+            "repeated_edges_merged": 0,
+            "unknown_edges_dropped": 0,
         },
     )
+    return with_edge_rows(graph, rows, table, options.drop_unknown_edges) if rows else graph
 
 
 def read_pairs(source: Source, ids: Sequence[str], options: ReadOptions) -> np.ndarray:
     """The positions in `ids` of each row's source and target, with nothing merged: [2, rows]."""
-    return _pairs(source, pd.Series(ids, dtype="str"), options)[0]
+    rows = read_edge_rows(source, pd.Series(ids, dtype="str"), options)
+    if rows is None:
+        return np.empty((2, 0), dtype=np.int64)
+    if not rows.ends[1].index.equals(pd.RangeIndex(len(rows.table))):
+        raise InputError(f"{rows.table.source} must have one pair in each row, and holds lists.")
+    if (rows.pairs < 0).any():
+        raise unknown_id_error(rows, list(ids), None)
+    return rows.pairs
 
 
-def _option(role: str) -> str:
-    return f"{role}_column (--{role}-column)"
+def _id_column(table: Table, options: ReadOptions) -> int:
+    option = option_for("id")
+    if options.id_column is None and not table.matching(names.ID):
+        for name in names.OTHER_IDS:
+            if table.matching([name]):
+                return table.require(option, None, [name])
+        for column in table.matching([JSON_KEY]):
+            # pandas numbers the rows of any table. Only node-link JSON links them by number.
+            numbered = table.text(column).tolist() == list(map(str, range(len(table))))
+            if table.other_parts or not numbered:
+                return column
+    return table.require(option, options.id_column, names.ID)
 
 
-def _text_columns(table: Table, options: ReadOptions) -> list[int]:
-    names: Sequence[str | None] = options.text_columns or [None]
-    if names == [None] and {plain(name) for name in table.header} & set(TEXT) == {
-        "title",
-        "abstract",
-    }:
-        names = ["title", "abstract"]
-    return [table.require(_option("text"), name, TEXT) for name in names]
+def _without_total(table: Table, id_column: int) -> Table:
+    """A spreadsheet may end in a row with the word Total, and otherwise only figures."""
+    if table.header_row is None or len(table) < 2:
+        return table
+    words = [cell for cell in map(cell_text, table.cells.iloc[-1]) if any(map(str.isalpha, cell))]
+    is_total = len(words) == 1 and plain(words[0]) in TOTALS
+    if is_total and table.cells.iloc[-1, id_column] in ("", words[0]):
+        return replace(table, cells=table.cells[:-1])
+    return table
 
 
-def _ids(table: Table, column: int) -> pd.Series:
-    ids = table.text(column)
-    if (empty := ids == "").any():
-        raise InputError(f"{table.where(empty.argmax())}: the node has no id.")
-    if (repeated := ids.duplicated()).any():
-        value = ids.iloc[repeated.argmax()]
-        raise InputError(
-            f"{table.where(repeated.argmax())}: the node id {value!r} is repeated; "
-            f"{table.unit} {(ids == value).idxmax()} has it too."
-        )
-    return ids
+def _texts(table: Table, options: ReadOptions) -> tuple[list[int], list[str]]:
+    """The text's columns, and the texts. Unless they are named, they are a title and a body."""
+    option = option_for("text")
+    if options.text_columns:
+        columns = [table.require(option, name, names.TEXT) for name in options.text_columns]
+    else:
+        title_and_body = table.find(option, None, names.TITLE), table.find(option, None, names.TEXT)
+        columns = [column for column in title_and_body if column is not None]
+    if not columns:
+        raise table.column_error("has no text column", option)
+    parts = [joined(items(table, column), len(table), "\n") for column in columns]
+    may_hold_title = len(columns) == 2 and column_key(table.header[columns[1]]) != "abstract"
+    if may_hold_title and not options.text_columns and all(map(str.__contains__, *parts[::-1])):
+        del columns[0], parts[0]
+    if len(parts) == 1:
+        return columns, parts[0]
+    return columns, ["\n".join(filter(None, texts)) for texts in zip(*parts, strict=True)]
 
 
-def _require_one_spelling(table: Table, labels: torch.Tensor, class_names: list[str]) -> None:
-    seen: dict[str, str] = {}
-    for label, name in enumerate(class_names):
-        loose = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
-        if seen.setdefault(loose, name) != name:
-            raise InputError(
-                f"{table.where(int((labels == label).int().argmax()))}: the label {name!r} looks "
-                f"like another spelling of {seen[loose]!r}. Spell them alike or, if they are two "
-                "classes, use exact_labels (--exact-labels)."
-            )
+def _split_column(table: Table, options: ReadOptions) -> int | None:
+    """A column that only has a usual name may be something else, such as a community."""
+    column = table.find(option_for("split"), options.split_column, names.SPLIT)
+    if column is None or options.split_column or column in table.matching(names.SPLIT[:1]):
+        return column
+    return column if table.text(column).str.lower().isin(PARTS.keys() - {""}).any() else None
 
 
 def _split(table: Table, column: int) -> Split | None:
@@ -163,42 +191,18 @@ def _split(table: Table, column: int) -> Split | None:
     return split if any(map(len, split)) else None
 
 
-def _pairs(edges: Source | None, ids: pd.Series, options: ReadOptions) -> tuple[np.ndarray, int]:
-    """The node indices of the edge rows, and how many rows there were."""
-    if edges is None or (isinstance(edges, pd.DataFrame) and edges.empty):
-        return np.empty((2, 0), dtype=np.int64), 0
-    named = [name for name in (options.source_column, options.target_column) if name]
-    table = read_table(edges, [*SOURCE, *TARGET, *named], options.encoding)
-    if not table.header:
-        return np.empty((2, 0), dtype=np.int64), 0
-    if len(table.header) == 2 and not named:
-        columns = [0, 1]
-        usual = {plain(name) for name in (*SOURCE, *TARGET)}.issuperset(map(plain, table.header))
-        matches = ids.isin(table.header).sum()
-        # Without a header the first row is an edge, even if it names unknown nodes by number.
-        if (matches and not usual) or all(name.isdigit() for name in table.header):
-            if table.header == ["0", "1"] and table.header_row is not None:
-                warnings.warn(
-                    f"{table.source} starts with 0,1, which is read as an edge. If it is pandas' "
-                    "default header, pass source_column='0' and target_column='1'.",
-                    stacklevel=2,
-                )
-            table = table.with_header_as_data()
-    else:
-        columns = [
-            table.require(_option("source"), options.source_column, SOURCE),
-            table.require(_option("target"), options.target_column, TARGET),
-        ]
-    ends = [table.text(column) for column in columns]
-    known_ids = pa.array(ids)
-    found = [pc.index_in(pa.array(end), known_ids).fill_null(-1).to_numpy() for end in ends]
-    pairs = np.stack(found)
-    unknown = (pairs < 0).any(0)
-    if unknown.any() and not options.drop_unknown_edges:
-        row = int(unknown.argmax())
-        value = ends[int(pairs[0, row] >= 0)].iloc[row]
-        raise InputError(
-            f"{table.where(row)}: no node has the id {value!r}. Rows with an unknown node: "
-            f"{unknown.sum():,}. To leave them out, use drop_unknown_edges (--drop-unknown-edges)."
-        )
-    return pairs[:, ~unknown], len(table)
+def _edge_rows(
+    nodes: Table, id_column: int, ids: pd.Series, edges: Source | None, options: ReadOptions
+) -> EdgeRows | None:
+    """From the edges table if there is one, and else from the nodes' lists of neighbours."""
+    if edges is not None:
+        if nodes.matching(options.named("neighbour")):
+            raise InputError(
+                f"{nodes.source} lists the neighbours, and there is an edges table too. Give that "
+                "file alone, or leave out neighbour_column (--neighbour-column)."
+            )
+        return read_edge_rows(edges, ids, options)
+    if named := options.named("source", "target", "weight"):
+        raise InputError(f"The column {named[0]!r} is for an edges table, and there is none.")
+    column = nodes.find(option_for("neighbour"), options.neighbour_column, names.NEIGHBOURS)
+    return None if column is None else rows_between(nodes, id_column, column, ids, is_list=True)

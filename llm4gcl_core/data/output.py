@@ -1,8 +1,11 @@
 """Write tables, vectors and graphs: atomically, and with text that stays text."""
 
 import json
+import os
 import re
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +21,16 @@ VECTOR_FORMATS = (".parquet", ".csv", ".npz")
 # What a spreadsheet would run. A plain signed number is safe, and stays as it is.
 FORMULA = r"'*(?:[=@\t\r]|[+-](?![\d.]*\Z))"
 
+# Excel writes these as _x000B_, and so must escape the underscore of text that looks like that.
+NOT_IN_XML = r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)"
+SHEET_ROWS = 2**20 - 1  # below the header
+
 
 def check_output(path: Path, formats: Sequence[str], inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any work is done, a path that cannot or must not be written."""
-    if path.suffix.lower() not in formats or path.is_dir():
+    if path.suffix.lower() not in formats or os.path.isdir(path):
         raise InputError(f"{path} must be a file that ends in one of: {', '.join(formats)}.")
+    _require_writable(path)
     for source in inputs:
         beside = source.is_dir() and path.resolve().parent == source.resolve()
         is_table = beside and path.name.lower().startswith(("nodes.", "edges."))
@@ -31,8 +39,21 @@ def check_output(path: Path, formats: Sequence[str], inputs: Iterable[Path] = ()
 
 
 def check_output_folder(folder: Path) -> None:
+    _require_writable(folder)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists and is not empty. Choose a new folder.")
+
+
+def _require_writable(path: Path) -> None:
+    """Try it out: permissions, the file system and a program that has the file open all matter."""
+    nearest = next(folder for folder in path.absolute().parents if os.path.exists(folder))
+    try:
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=nearest) as trial:
+            Path(trial, path.name).touch()
+        if path.is_file():
+            path.open("r+b").close()
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
@@ -52,7 +73,7 @@ def without_formula_guards(table: pd.DataFrame) -> pd.DataFrame:
     return _substitute(table, f"^'(?={FORMULA})", "")
 
 
-def _substitute(table: pd.DataFrame, pattern: str, replacement: str) -> pd.DataFrame:
+def _substitute(table: pd.DataFrame, pattern: str, replacement: str | Callable) -> pd.DataFrame:
     def edit(cell: object) -> object:
         return re.sub(pattern, replacement, cell) if isinstance(cell, str) else cell
 
@@ -61,10 +82,13 @@ def _substitute(table: pd.DataFrame, pattern: str, replacement: str) -> pd.DataF
 
 
 def _write_workbook(table: pd.DataFrame, path: Path) -> None:
+    """Rows past Excel's limit go on further sheets."""
+    table = _substitute(table, NOT_IN_XML, lambda match: f"_x{ord(match[0]):04X}_")
     with pd.ExcelWriter(path, engine="openpyxl") as writer:
-        table.to_excel(writer, index=False)
-        for row in writer.book.active.iter_rows():
-            for cell in row:
+        for number, start in enumerate(range(0, max(1, len(table)), SHEET_ROWS), 1):
+            name = f"Sheet{number}"
+            table[start : start + SHEET_ROWS].to_excel(writer, sheet_name=name, index=False)
+            for cell in chain.from_iterable(writer.book[name].iter_rows()):
                 if cell.data_type in ("f", "e"):  # openpyxl takes "=1+1" and "#N/A" for code
                     cell.data_type = "s"
 
@@ -95,6 +119,7 @@ def save_graph(graph: TextGraph, folder: str | Path) -> None:
     if graph.weights is not None:  # as text, because pandas would round them to ten places
         edges["weight"] = list(map(repr, graph.weights.tolist()))
     about = {"node_kind": graph.node_kind, "edge_meaning": graph.edge_meaning, **graph.notes}
+    about["exact_labels"] = True  # they have been checked, and are not to be doubted again
     with atomic(folder) as draft:
         draft.mkdir()
         for stem, table in (("nodes", nodes), ("edges", edges)):

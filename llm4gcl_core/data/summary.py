@@ -16,12 +16,12 @@ ROLES = {
 }
 COUNTS = (
     "repeated_rows_merged",
+    "total_rows_dropped",
     "repeated_edges_merged",
     "self_loops_dropped",
     "zero_weight_edges_dropped",
     "unknown_edges_dropped",
 )
-MAX_NAMED = 8
 
 
 def summarise(graph: TextGraph) -> dict[str, Any]:
@@ -46,26 +46,27 @@ def summarise(graph: TextGraph) -> dict[str, Any]:
     }
 
 
-def describe_reading(graph: TextGraph) -> str:
-    """One line: what was used, ignored and dropped."""
-    notes = graph.notes
+def reading_report(notes: dict[str, Any], most_named: int | None = None) -> dict[str, str]:
+    """What was used, ignored and dropped, in words."""
     used = [
         f"{role} {', '.join(map(repr, names if isinstance(names, list) else [names]))}"
         for key, role in ROLES.items()
         if (names := notes.get(key))
     ]
     ignored = [f"{name!r}{why and f' ({why})'}" for name, why in notes.get("ignored", {}).items()]
-    if len(ignored) > MAX_NAMED:
-        ignored[MAX_NAMED:] = [f"{len(ignored) - MAX_NAMED:,} more"]
-    changes = [f"{key.replace('_', ' ')}: {notes[key]:,}" for key in COUNTS if notes.get(key)]
-    sentences = [
-        f"{graph.name}: {graph.num_nodes:,} nodes, {graph.num_edges:,} edges, "
-        f"{len(graph.class_names):,} classes",
-        used and f"Used: {'; '.join(used)}",
-        ignored and f"Ignored: {', '.join(ignored)}",
-        *(change.capitalize() for change in changes),
-    ]
-    return " ".join(f"{sentence}." for sentence in sentences if sentence)
+    if most_named and len(ignored) > most_named:
+        ignored[most_named:] = [f"and {len(ignored) - most_named:,} more"]
+    counts = {key.replace("_", " "): f"{notes[key]:,}" for key in COUNTS if notes.get(key)}
+    report = {"used": "; ".join(used), "ignored": ", ".join(ignored), **counts}
+    return {heading: words for heading, words in report.items() if words}
+
+
+def describe_reading(graph: TextGraph) -> str:
+    """One line: the graph's size, and what was used, ignored and dropped."""
+    size = f"{graph.num_nodes:,} nodes, {graph.num_edges:,} edges, {len(graph.class_names)} classes"
+    report = reading_report(graph.notes, most_named=8)
+    sentences = [f"{heading.capitalize()}: {words}." for heading, words in report.items()]
+    return " ".join([f"{graph.name}: {size}.", *sentences])
 
 
 def _spread(values: np.ndarray) -> dict[str, float]:

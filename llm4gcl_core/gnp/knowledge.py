@@ -61,7 +61,7 @@ def load_knowledge_graph(
         path = CONCEPTNET.fetch() if source == "conceptnet" else data_dir() / "umls"
     if path.is_dir() or source == "umls":
         return _from_rows("umls", pd.DataFrame(_umls(path)))
-    if format_of(path) in (".csv", ".tsv") and next(_lines(path, encoding)).startswith("/a/["):
+    if format_of(path) in (".csv", ".tsv") and _is_conceptnet(path):
         return _from_rows("conceptnet", pd.DataFrame(_conceptnet(path)))
     return _from_rows(path.name.split(".")[0], _table(path, encoding, named))
 
@@ -110,9 +110,14 @@ def _hpo() -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _lines(path: Path, encoding: str | None = None) -> Iterator[str]:
-    with opened(path, encoding) as file:
-        yield from text_lines(file, encoding)
+def _is_conceptnet(path: Path) -> bool:
+    with opened(path) as file:
+        return b"/a/[" in file.read(7)  # after a byte-order mark, if any
+
+
+def _lines(path: Path) -> Iterator[str]:
+    with opened(path) as file:
+        yield from text_lines(file)
 
 
 def _records(path: Path, separator: str, needed: int) -> Iterator[list[str]]:

@@ -13,7 +13,7 @@ import numpy as np
 from llm4gcl_core.data import hpo
 from llm4gcl_core.data.downloads import Download, github
 from llm4gcl_core.data.from_tables import PARTS
-from llm4gcl_core.data.reading import FORMATS, format_of, read_json_lines
+from llm4gcl_core.data.reading import FORMATS, format_of, read_table, stem_of
 from llm4gcl_core.data.table import plain
 from llm4gcl_core.errors import InputError
 from llm4gcl_core.files import data_dir
@@ -48,7 +48,6 @@ CHECKSUMS = {
     "ori_pqal.json": "8b3276be8942ebbd77f3ddcda12c1749bf0e490045a736fd8438ee40cf37a41d",
     "test_ground_truth.json": "939fe566f09017d13b1ca64d2ddfee0bc2374b366048152997669cccedc44d51",
 }
-FILE_ENDING = re.compile(r"\.[a-z]+(\.(gz|bz2|xz|zip))?$", re.I)
 Parts = tuple[list[Question], list[Question], list[Question]]
 
 
@@ -75,8 +74,9 @@ def _hidden_test(folder: str, base: str, pattern: str) -> Parts:
 def _piqa() -> Parts:
     def part(name: str) -> list[Question]:
         labels = _fetch("piqa", PIQA, f"{name}-labels.lst").read_text().split()
-        rows = zip(read_json_lines(_fetch("piqa", PIQA, f"{name}.jsonl")), labels, strict=True)
-        return [Question(r["goal"], (r["sol1"], r["sol2"]), int(label)) for (_, r), label in rows]
+        table = read_table(_fetch("piqa", PIQA, f"{name}.jsonl"), ()).cells
+        rows = zip(table["goal"], table["sol1"], table["sol2"], labels, strict=True)
+        return [Question(goal, (first, second), int(label)) for goal, first, second, label in rows]
 
     return part("train"), [], part("valid")
 
@@ -215,4 +215,4 @@ def load_questions(source: str | Path = "hpo", encoding: str | None = None) -> Q
         train, val, test = parts["train"], [], parts["val"]
     if not test:
         raise InputError(f"{path} has no questions to test on.")
-    return QuestionSet(FILE_ENDING.sub("", path.resolve().name), train, val, test).with_validation()
+    return QuestionSet(stem_of(path.resolve()), train, val, test).with_validation()

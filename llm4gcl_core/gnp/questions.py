@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from llm4gcl_core.data.from_tables import PARTS
-from llm4gcl_core.data.reading import format_of, read_json_lines, read_table
+from llm4gcl_core.data.reading import read_table
 from llm4gcl_core.data.table import cell_text, plain
 from llm4gcl_core.errors import InputError
 
@@ -74,13 +74,10 @@ def read_questions(path: Path, encoding: str | None = None) -> list[tuple[str, Q
 
 
 def _records(path: Path, encoding: str | None) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    if format_of(path) in (".jsonl", ".ndjson", ".json"):
-        for number, record in read_json_lines(path, encoding):
-            yield f"{path}, line {number}", record
-        return
     table = read_table(path, [*TEXT, *ANSWER, *OPTIONS, "context", "split"], encoding)
     for position, cells in enumerate(table.cells.itertuples(index=False)):
-        yield table.where(position), dict(zip(table.header, cells, strict=True))
+        fields = zip(table.header, cells, strict=True)
+        yield table.where(position), {name: cell for name, cell in fields if cell is not None}
 
 
 def _located(where: str, record: Mapping[str, Any], zero_based: bool) -> tuple[str, Question]:

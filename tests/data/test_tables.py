@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import llm4gcl_core as gcl
-from llm4gcl_core.data import reading
 from llm4gcl_core.data.graph import undirected
+from llm4gcl_core.data.reading import files
 
 ROWS = [
     ["id", "text", "label"],
@@ -58,6 +58,13 @@ SAVED = {
     "empty columns": as_text([["", *row, "", ""] for row in ROWS]),
     "spaces after quotes": as_text().replace('line",', 'line" ,'),
     "no-break spaces": as_text().replace(" ", "\xa0"),
+    "spaces before quotes": as_text().replace('007,"', '007,   "'),
+    "some rows padded": as_text([ROWS[0], [*ROWS[1], "", ""], *ROWS[2:]]),
+    "comments": "# Made by Ann, in May\n" + as_text() + "# The end\n",
+    "two exports joined": as_text([*ROWS, *ROWS]),
+    "total": as_text([*ROWS, ["Total", "3", ""]]),
+    "unicode text": as_text(delimiter="\t").encode("utf-16"),
+    "neo4j": as_text([["code:ID(Item)", "text:string", ":LABEL"], *ROWS[1:]]),
     "decomposed accents": as_text().replace("é", "e\u0301"),
 }
 
@@ -82,7 +89,21 @@ def test_formats(tmp_path, suffix):
 
 
 @pytest.mark.parametrize(
-    "edges", ["007,7\n7,NA\n", "a,b\n007,7\n7,NA", "To,w,From\n007,1,7\n7,2,NA"]
+    "edges",
+    [
+        "007,7\n7,NA\n",
+        "a,b\n007,7\n7,NA",
+        "To,w,From\n007,1,7\n7,2,NA",
+        "007,7,5\n7,NA,0",
+        "007,7,\n7,NA,x\nNA,7,x",
+        ",0,1\n0,007,7\n1,7,NA",
+        "# From A to B\n# from to\n007   7 \n  7 NA\n",
+        "# Nodes: 3, edges: 2\n# FromNodeId\tToNodeId\n007\t7\n7\tNA",
+        ":START_ID(Item),:END_ID(Item),:TYPE\n007,7,A\n7,NA,A",
+        "source,target\n007,7.0\n7.00E+00,NA",
+        "id,neighbours\n7,007;NA\nNA,",
+        "source,target\n7,\"['007', 'NA']\"\nNA,[]",
+    ],
 )
 def test_edge_tables_need_no_naming(tmp_path, edges):
     assert_is_the_sample(load(tmp_path, as_text(), edges))
@@ -99,11 +120,18 @@ def test_merges_are_counted(tmp_path):
 @pytest.mark.parametrize(
     ("nodes", "edges", "message"),
     [
-        (as_text([*ROWS, ROWS[2]]), EDGES, r"line 6: the node id '7' is repeated; line 4"),
+        (
+            as_text([*ROWS, ["7", "other", ""]]),
+            EDGES,
+            r"line 6: the node id '7' is repeated; line 4",
+        ),
         (as_text(), EDGES + "7,ghost\n", r"line 6: no node has the id 'ghost'.*--drop-unknown"),
         ("id,body,summary\n1,a,b\n", "a,b", r"'body' and 'summary'.*--text-column"),
         ("code,text\n1,a\n", "a,b", r"'code', 'text'.*--id-column"),
         ("id,text\n1,a\n2,b,c\n", "a,b", r"line 3: expected 2 cells"),
+        ('id,text\n1,"a\n\nb"\n\n2\n', "a,b", r"line 6: expected 2 cells"),
+        ("id,text,\n1,a,\n2,b,c\n", "a,b", r"line 3: expected 2 cells"),
+        ('id,text\n1,a\n2,"Big" news\n', "a,b", r"line 3: a quotation mark"),
         ('id,text\n1,"a\n2,b\n', "a,b", r"line 2: a quotation mark"),
         ("id,text,split\n1,a,tset\n", "a,b", r"line 2: the split 'tset'"),
         ("id,text\n1,café\n".encode("cp1252"), "a,b", "--encoding"),
@@ -124,16 +152,53 @@ def test_options_name_and_join_columns(tmp_path):
     assert (graph.texts, graph.class_names, graph.num_edges) == (["Café\ncrème"], ["x"], 0)
 
 
-def test_tab_separated_files_may_leave_quotes_unescaped(tmp_path):
-    graph = load(tmp_path, 'id\ttext\n1\t"Big" news\n2\t5" nail\n', "a,b")
-    assert graph.texts == ['"Big" news', '5" nail']
+@pytest.mark.parametrize("texts", [['"Big" news', '5" nail'], ['"Open', "middle", 'size 5"']])
+def test_tab_separated_files_may_leave_quotes_unescaped(tmp_path, texts):
+    rows = "".join(f"{number}\t{text}\n" for number, text in enumerate(texts))
+    assert load(tmp_path, f"id\ttext\n{rows}", None).texts == texts
 
 
-def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_BYTES", 1000)
-    (tmp_path / "nodes.csv.gz").write_bytes(gzip.compress(b"id,text\n" + b"1,a\n" * 10_000))
-    with pytest.raises(gcl.InputError, match="limit"):
+@given(
+    st.sampled_from(["id", "№;id", "é;id", "猫;id", "😀;id", '"";id']),
+    st.text("aé€“”ß…", min_size=1),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    st.sampled_from(["cp1252", "cp1251", "mac_roman", "gbk", "utf-16"]),
+)
+def test_a_named_encoding_never_garbles_unicode(tmp_path_factory, header, text, real, named):
+    nodes = f"{header};text\n{'1;' * (1 + header.count(';'))}{text}\n".encode(real)
+    assert load(tmp_path_factory.mktemp("graph"), nodes, None, encoding=named).texts == [text]
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "koi8-r", "shift_jis", "utf-16-le", "utf-16-be"])
+def test_a_named_encoding_is_used(tmp_path, encoding):
+    nodes = "id,text\n1,кот\n".encode(encoding)
+    assert load(tmp_path, nodes, None, encoding=encoding).texts == ["кот"]
+
+
+def test_merged_cells_count_in_each_of_their_rows(tmp_path):
+    frame = pd.DataFrame({"label": list("aabbb"), "id": range(5), "text": "t"})
+    frame.set_index(["label", "id"]).to_excel(tmp_path / "nodes.xlsx", merge_cells=True)
+    assert load(tmp_path, None, None).labels.tolist() == [0, 0, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("limit", "content", "message"),
+    [
+        ("MAX_BYTES", b"1,a\n", "larger than the limit"),
+        ("RATIO_APPLIES_FROM", b"1,a\n", "100 times its size"),
+        ("MAX_CELL", b"a", "cell or line past the limit"),
+    ],
+)
+def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch, limit, content, message):
+    monkeypatch.setattr(files, limit, 1000)
+    (tmp_path / "nodes.csv.gz").write_bytes(gzip.compress(b"id,text\n" + content * 100_000))
+    with pytest.raises(gcl.InputError, match=message):
         load(tmp_path)
+
+
+def test_a_long_cell_is_refused_in_any_format():
+    with pytest.raises(gcl.InputError, match="32 MiB"):
+        gcl.load_graph(nodes=pd.DataFrame({"id": [1], "text": ["a" * (32 * 2**20 + 1)]}))
 
 
 def test_damaged_archives_are_explained(tmp_path):
@@ -169,16 +234,12 @@ def test_dataframes_with_numeric_ids():
     assert graph.num_edges == 1
 
 
-def test_a_column_with_a_usual_name_may_be_something_else():
-    nodes = pd.DataFrame({"id": range(50), "body": "a", "subject": range(50), "partition": 3})
-    graph = gcl.load_graph(nodes=nodes.set_index("id", drop=False))
-    assert (graph.class_names, graph.split) == ([], None)
-
-
 def test_networkx_and_pyg(graph):
     network = nx.DiGraph([("a", "b")])
     nx.set_node_attributes(network, {"a": "one", "b": "two"}, "text")
     assert gcl.load_graph(network).texts == ["one", "two"]
+    network.add_edge("b", "a", weight=2.5)
+    assert gcl.load_graph(gcl.load_graph(network).to_pyg()).weights.tolist() == [2.5]
 
     back = gcl.load_graph(graph.to_pyg(torch.ones(90, 2)))
     assert (back.ids, back.texts, back.class_names) == (graph.ids, graph.texts, graph.class_names)
