@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 LIST_NUMBER = re.compile(r"^\s*\d+[.)] +(?=\S)", re.M)
+SHORT_CAPITALS = re.compile("[A-Z]{1,3}")  # "IT" must be in capitals, or "it" would name it
 QUOTED = re.compile(r'"(?:[^"\\\n]|\\.)*"|“[^“”\n]*”')
 MARKED = re.compile(r"""(?<!\w)(\*\*|["'`“‘])(.+?)(?:\1|[”’])(?!\w)""")
 
@@ -43,24 +44,17 @@ def _mentions(classes: tuple[str, ...]) -> tuple[re.Pattern[str], list[int]]:
     names = [_loose(name) for name in classes]
     variants = [_variants(name) for name in names]
     uses = Counter(word.casefold() for word in names + [v for own in variants for v in own])
-    spellings = [
-        (name, label, name.isupper() and len(name) < 4) for label, name in enumerate(names)
-    ]
-    spellings += [
-        (variant, label, variant.isupper())
-        for label, own in enumerate(variants)
-        for variant in own
-        if uses[variant.casefold()] == 1
-    ]
+    spellings = [(name, label) for label, name in enumerate(names)]
+    for label, own in enumerate(variants):
+        spellings += [(variant, label) for variant in own if uses[variant.casefold()] == 1]
     spellings.sort(key=lambda spelling: -len(spelling[0]))
-    # "IT" must be in capitals, or "it" would name it.
     groups = "|".join(
-        f"({re.escape(words)})" if in_capitals else f"((?i:{re.escape(words)}))"
-        for words, _, in_capitals in spellings
+        f"({words})" if SHORT_CAPITALS.fullmatch(words) else f"((?i:{re.escape(words)}))"
+        for words, _ in spellings
     )
     # Only Latin letters and digits bound a name: other scripts may run words together.
     pattern = re.compile(rf"(?<![A-Za-z0-9])(?:{groups})(?![A-Za-z0-9])")
-    return pattern, [label for _, label, _ in spellings]
+    return pattern, [label for _, label in spellings]
 
 
 def _variants(name: str) -> list[str]:
@@ -69,6 +63,8 @@ def _variants(name: str) -> list[str]:
         return []
     other_number = name[:-1] if name.endswith("s") else f"{name}s"
     words = name.upper().split()
+    if len(words) > 3:  # a long run of initials could spell an everyday word
+        return [other_number]
     if len(words) > 1:
         return [other_number, "".join(word[0] for word in words)]
     consonants = dict.fromkeys(re.sub("[AEIOUY]", "", words[0][1:]))
