@@ -9,17 +9,15 @@ from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from tabulate import tabulate
 
 import llm4gcl_core as gcl
+from llm4gcl_core.cache import clock
 from llm4gcl_core.data.graph import undirected
-
-if TYPE_CHECKING:
-    from llm4gcl_core.study import Study
 
 
 def generated(nodes: int, edges: int | None = None, classes: int = 10) -> gcl.TextGraph:
@@ -78,12 +76,12 @@ def isolated(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
         return pool.submit(_with_peak, work, *arguments).result()
 
 
-def cached_study(datasets: list[str], **parameters: object) -> "Study":
-    """Default settings with one seed. Its stages are cached, with the time that each first took."""
-    from llm4gcl_core.study import Study  # here, so that it is no part of a measured process
-
-    settings = {"profile": "standard", "dataset": datasets, "seeds": 1, **parameters}
-    return Study("benchmark", "", settings)
+def timed_as_uncached(work: Callable[[], Any]) -> tuple[float, Any]:
+    """With the cache on, so that a long benchmark resumes. A stage counts at its first time."""
+    gcl.use_cache()
+    start = clock()
+    result = work()
+    return clock() - start, result
 
 
 def report(rows: list[dict[str, Any]], digits: str = ".3g") -> None:

@@ -69,12 +69,11 @@ def _retrieve(questions: str, knowledge_graph: str, vectors: Path) -> dict[str, 
 
 def retrieval(questions: str = "hpo", knowledge_graph: str = "hpo") -> None:
     """Load, link and retrieve for all questions, once the entity vectors exist."""
-    from llm4gcl_core.study.qa import Benchmark
-    from llm4gcl_core.study.settings import load_settings
+    from llm4gcl_core import gnp
 
-    settings = load_settings("07", {"knowledge_graph": knowledge_graph})
+    gcl.use_cache()
     with tempfile.TemporaryDirectory() as folder:
         vectors = Path(folder, "vectors.pt")
-        torch.save(Benchmark.load(questions, settings).retriever().vectors, vectors)
+        torch.save(gnp.Retriever(gnp.load_knowledge_graph(knowledge_graph)).vectors, vectors)
         row, peak = isolated(_retrieve, questions, knowledge_graph, vectors)
     report([{"questions": questions, **row, "GB": peak}])

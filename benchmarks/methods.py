@@ -13,14 +13,14 @@ import llm4gcl_core as gcl
 from benchmarks.common import generated, isolated, load, report, seconds_per_step, timed
 from llm4gcl_core import runtime
 from llm4gcl_core.data.splits import make_splits
-from llm4gcl_core.encoders.giant import LEAF_SIZE
+from llm4gcl_core.encoders.finetune import Tuning
+from llm4gcl_core.encoders.giant import tree_depth
 from llm4gcl_core.encoders.pifa import pifa
 from llm4gcl_core.evaluation import probe
-from llm4gcl_core.evaluation.scores import score
 from llm4gcl_core.maths import neighbours
 from llm4gcl_core.maths.tree import balanced_tree
 from llm4gcl_core.methods.registry import METHODS
-from llm4gcl_core.methods.supervised import SUPERVISED, supervised_predictions
+from llm4gcl_core.methods.supervised import SUPERVISED
 from llm4gcl_core.methods.train import estimated_bytes, make_recipe, train
 from llm4gcl_core.methods.views import View
 from llm4gcl_core.recipes.embedding import embed_features
@@ -31,7 +31,7 @@ DENSE_UP_TO = 20_000  # nodes; the baseline's InfoNCE already takes 8 GB at 16,0
 
 def _epoch(graph: gcl.TextGraph, method: str, stock: bool, count: int, **settings: object) -> float:
     x = F.normalize(torch.randn(graph.num_nodes, 384)).to(runtime.device())
-    recipe = make_recipe(method, **settings)
+    recipe = make_recipe(METHODS[method].defaults, **settings)
     if stock:
         from benchmarks.stock import Stock
 
@@ -60,14 +60,12 @@ def epochs(graphs: list[str], methods: list[str] | None = None) -> None:
 def accuracy(folder: Path, seeds: int = 5, methods: list[str] | None = None) -> None:
     """Default settings on Cora's public split, from a folder with its tables and bow.npz."""
     graph = gcl.load_graph(folder)
-    x, splits, rows = graph.check_rows(sp.load_npz(folder / "bow.npz")), make_splits(graph), []
+    x, rows = graph.check_rows(sp.load_npz(folder / "bow.npz")), []
     for method in methods or [*SUPERVISED, *METHODS]:
         scores = torch.zeros(seeds)
         for seed in range(seeds):
             if method in SUPERVISED:
-                found = score(
-                    graph.labels, splits, supervised_predictions(graph, x, method, splits, seed)
-                )
+                found = gcl.evaluate_supervised(graph, x, method, seed=seed)
             else:
                 found = gcl.evaluate(graph, gcl.pretrain(graph, x, method, seed=seed))
             scores[seed] = found["accuracy"].item()
@@ -93,7 +91,7 @@ def parity(dataset: str = "symptoms", seeds: int = 3, methods: list[str] | None 
         scores = torch.zeros(2, seeds)
         for seed in range(seeds):
             torch.manual_seed(seed)
-            stock = Stock(method, x.shape[1], make_recipe(method)).to(x.device)
+            stock = Stock(method, x.shape[1], METHODS[method].defaults).to(x.device)
             list(stock.fit(x, edges))
             zs = gcl.pretrain(graph, x, method, seed=seed), stock.embed(x, edges)
             scores[:, seed] = torch.tensor([gcl.evaluate(graph, z)["accuracy"].mean() for z in zs])
@@ -141,7 +139,7 @@ def _candidates(graph: gcl.TextGraph) -> float:
 
 
 def _tree(graph: gcl.TextGraph) -> float:
-    rng, depth = np.random.default_rng(0), int(np.log2(graph.num_nodes / LEAF_SIZE))
+    rng, depth = np.random.default_rng(0), tree_depth(graph.num_nodes, Tuning.leaf_size)
     return timed(lambda: balanced_tree(pifa(graph, rng, 2), depth, rng))[0]
 
 
@@ -150,9 +148,9 @@ def _recipe(graph: gcl.TextGraph) -> float:
 
 
 def _supervised(graph: gcl.TextGraph, method: str) -> float:
-    x, splits = torch.randn(graph.num_nodes, 384), make_splits(graph, 20, 1)
-    supervised_predictions(graph, x, method, splits, 0, epochs=1)
-    return timed(lambda: supervised_predictions(graph, x, method, splits, 0, epochs=5))[0] / 5
+    x = torch.randn(graph.num_nodes, 384)
+    gcl.evaluate_supervised(graph, x, method, 20, 1, epochs=1)
+    return timed(lambda: gcl.evaluate_supervised(graph, x, method, 20, 1, epochs=5))[0] / 5
 
 
 def scale(small: int = 17_000, large: int = 170_000, parts: list[str] | None = None) -> None:
@@ -168,16 +166,21 @@ def scale(small: int = 17_000, large: int = 170_000, parts: list[str] | None = N
         row = {"work": name, "small s": short, "large s": long, "time growth": long / short}
         row |= {"small GB": low, "large GB": high, "growth": (high - idle) / (low - idle)}
         if name in METHODS:
-            row["estimated GB"] = estimated_bytes(graphs[1], 384, name, make_recipe(name)) / 1e9
+            row["estimated GB"] = (
+                estimated_bytes(graphs[1], 384, METHODS[name], METHODS[name].defaults) / 1e9
+            )
         rows.append(row)
     report(rows)
 
 
 def _million() -> tuple[float, float]:
-    graph, recipe = generated(1_000_000, 10_000_000), make_recipe("gbt", hidden=(256, 128))
+    graph, recipe = (
+        generated(1_000_000, 10_000_000),
+        make_recipe(METHODS["gbt"].defaults, hidden=(256, 128)),
+    )
     x = torch.randn(graph.num_nodes, 384)
     seconds, _ = timed(lambda: gcl.pretrain(graph, x, "gbt", hidden=recipe.hidden, epochs=2))
-    return seconds, estimated_bytes(graph, 384, "gbt", recipe) / 1e9
+    return seconds, estimated_bytes(graph, 384, METHODS["gbt"], recipe) / 1e9
 
 
 def million() -> None:

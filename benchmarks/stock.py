@@ -7,6 +7,7 @@ import copy
 import math
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -14,9 +15,7 @@ from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GCNConv
 from torch_geometric.utils import dropout_edge, mask_feature
 
-from llm4gcl_core.methods import bgrl, graphcl, graphmae, s2gae
-from llm4gcl_core.methods.method import Recipe
-from llm4gcl_core.methods.train import learning_rate
+from llm4gcl_core.methods.train import schedule
 
 
 class Encoder(nn.Module):
@@ -40,13 +39,13 @@ class Encoder(nn.Module):
 
 
 class Stock(nn.Module):
-    def __init__(self, method: str, features: int, recipe: Recipe) -> None:
+    def __init__(self, method: str, features: int, recipe: Any) -> None:
         super().__init__()
         self.method, self.recipe = method, recipe
         hidden, width = list(recipe.hidden), recipe.hidden[-1]
         shapes = list(pairwise([features, *hidden]))
         if method == "graphmae":
-            heads, rate = graphmae.HEADS, graphmae.ATTENTION_DROPOUT
+            heads, rate = recipe.heads, recipe.attention_dropout
             convs = [GATConv(a, b // heads, heads, dropout=rate, bias=False) for a, b in shapes]
             self.encoder = Encoder(convs, hidden, False, recipe.feature_drop)
             self.token = nn.Parameter(torch.zeros(features))
@@ -60,19 +59,19 @@ class Stock(nn.Module):
             [GCNConv(*shape) for shape in shapes],
             hidden,
             not masks_edges,
-            s2gae.DROPOUT * masks_edges,
+            recipe.dropout if masks_edges else 0,
         )
         if method == "graphcl":
-            size = graphcl.PROJECTED
+            size = recipe.head_width
             self.head = nn.Sequential(nn.Linear(width, size), nn.ELU(), nn.Linear(size, size))
         elif method == "bgrl":
-            size = bgrl.PREDICTOR_WIDTH
+            size = recipe.predictor_width
             self.head = nn.Sequential(nn.Linear(width, size), nn.PReLU(), nn.Linear(size, width))
             self.target = copy.deepcopy(self.encoder).requires_grad_(False)
             for conv in self.target.convs:
                 conv.reset_parameters()
         elif masks_edges:
-            size, after = s2gae.DECODER_WIDTH, [nn.ReLU(), nn.Dropout(s2gae.DROPOUT)]
+            size, after = recipe.decoder_width, [nn.ReLU(), nn.Dropout(recipe.dropout)]
             crossed = len(hidden) * sum(hidden)
             self.head = nn.Sequential(
                 nn.Linear(crossed, size), *after, nn.Linear(size, size), *after, nn.Linear(size, 1)
@@ -85,7 +84,7 @@ class Stock(nn.Module):
 
     def graphcl(self, x: Tensor, edges: Tensor) -> Tensor:
         def one_way(a: Tensor, b: Tensor) -> Tensor:
-            within, between = (torch.exp(a @ other.T / graphcl.TAU) for other in (a, b))
+            within, between = (torch.exp(a @ other.T / self.recipe.temperature) for other in (a, b))
             return -(between.diag() / (within.sum(1) + between.sum(1) - within.diag())).log().mean()
 
         a, b = (F.normalize(self.head(self.encoder(*view)[-1])) for view in self.views(x, edges))
@@ -106,14 +105,14 @@ class Stock(nn.Module):
         return (1 - correlation.diag()).square().sum() + correlation[off].square().sum() / len(off)
 
     def graphmae(self, x: Tensor, edges: Tensor) -> Tensor:
-        hidden = torch.randperm(len(x), device=x.device)[: int(graphmae.MASKED * len(x))]
-        swapped = hidden[: int(graphmae.REPLACED * len(hidden))]
+        hidden = torch.randperm(len(x), device=x.device)[: int(self.recipe.masked * len(x))]
+        swapped = hidden[: int(self.recipe.replaced * len(hidden))]
         masked = F.dropout(x, self.recipe.feature_drop)
         masked[hidden] = self.token
         masked[swapped] = x[torch.randint_like(swapped, len(x))]
         code = self.head(self.encoder(masked, edges)[-1]).index_fill(0, hidden, 0)
         cosines = F.cosine_similarity(self.decoder(code, edges)[hidden] + x.mean(0), x[hidden])
-        return (1 - cosines).pow(graphmae.EXPONENT).mean()
+        return (1 - cosines).pow(self.recipe.exponent).mean()
 
     def s2gae(self, x: Tensor, edges: Tensor) -> Tensor:
         def logits(pairs: Tensor) -> Tensor:
@@ -124,7 +123,7 @@ class Stock(nn.Module):
         pairs = edges[:, edges[0] < edges[1]]
         keep = torch.rand(pairs.shape[1], device=x.device) >= self.recipe.edge_drop
         layers = self.encoder(x, torch.cat([pairs[:, keep], pairs[:, keep].flip(0)], dim=1))
-        hidden = pairs[:, ~keep][:, : s2gae.MAX_PAIRS]
+        hidden = pairs[:, ~keep][:, : self.recipe.max_pairs]
         random = torch.randint_like(hidden, len(x))
         return F.softplus(-logits(hidden)).mean() + F.softplus(logits(random)).mean()
 
@@ -132,13 +131,13 @@ class Stock(nn.Module):
         recipe = self.recipe
         optimiser = torch.optim.Adam(self.parameters(), weight_decay=recipe.weight_decay)
         for epoch in range(recipe.epochs):
-            optimiser.param_groups[0]["lr"] = learning_rate(recipe, epoch)
+            optimiser.param_groups[0]["lr"] = recipe.lr * schedule(recipe, epoch)
             optimiser.zero_grad()
             loss = getattr(self, self.method)(x, edges)
             loss.backward()
             optimiser.step()
             if self.method == "bgrl":
-                pull = (1 - bgrl.MOMENTUM) * (1 + math.cos(math.pi * epoch / recipe.epochs)) / 2
+                pull = (1 - recipe.momentum) * (1 + math.cos(math.pi * epoch / recipe.epochs)) / 2
                 for old, new in zip(
                     self.target.parameters(), self.encoder.parameters(), strict=True
                 ):

@@ -1,18 +1,17 @@
 """Text encoders: embedding and fine-tuning."""
 
-import json
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 
 import llm4gcl_core as gcl
-from benchmarks.common import cached_study, report, timed
+from benchmarks.common import report, timed, timed_as_uncached
 from llm4gcl_core.encoders import finetune, tacl
 from llm4gcl_core.encoders.fit import OBJECTIVES
 from llm4gcl_core.encoders.transformer import TransformerEncoder
-from llm4gcl_core.study import Trial, stages
 
 
 def text_speed(dataset: str = "cora", texts: int = 1000, steps: int = 8) -> None:
@@ -58,7 +57,7 @@ def _plain_loop(graph: gcl.TextGraph, tuning: finetune.Tuning, steps: int) -> It
                 embed, graph.pairs[:, torch.randint(graph.num_edges, (32,))].tolist()
             )
             loss = F.cross_entropy(
-                first @ second.T / tacl.TAU, torch.arange(32, device=model.device)
+                first @ second.T / tuning.temperature, torch.arange(32, device=model.device)
             )
             optimiser.zero_grad()
             loss.backward()
@@ -70,13 +69,10 @@ def _plain_loop(graph: gcl.TextGraph, tuning: finetune.Tuning, steps: int) -> It
 
 def text_accuracy(dataset: str = "cora", features: list[str] | None = None) -> None:
     """Each kind of features alone, with default settings and 20 labels per class."""
-    study, rows = cached_study([dataset], shots=20), []
+    graph, rows = gcl.load_graph(dataset), []
     for kind in features or ["fix", "mlm", "tacl", "giant"]:
-        trial = Trial(dataset, "alone", kind, model=study.settings.model)
-        found = study.run([trial], few_shot=True).query("shots == 20")
-        row = {"features": kind, "accuracy": found["accuracy"].mean(), "s": found["seconds"].mean()}
-        if kind in OBJECTIVES:
-            tuned = stages.fine_tuned(stages.Job(trial, study.settings, study.graphs[dataset]))
-            row |= json.loads((tuned / stages.REPORT).read_bytes())
-        rows.append(row)
+        seconds, x = timed_as_uncached(partial(gcl.encode_text, graph, kind))
+        accuracy = gcl.evaluate(graph, x, shots=20)["accuracy"].mean()
+        measured = gcl.fit_text_encoder(graph, kind).report if kind in OBJECTIVES else {}
+        rows.append({"features": kind, "accuracy": accuracy, "s": seconds, **measured})
     report(rows, ".1f")

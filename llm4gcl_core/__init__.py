@@ -17,6 +17,7 @@ if os.path.exists("/sys/kernel/mm/transparent_hugepage"):
 _HOMES = {
     "InputError": "errors",
     "RunError": "errors",
+    "use_cache": "cache",
     "TextGraph": "data",
     "load_graph": "data",
     "save_graph": "data",
@@ -26,6 +27,7 @@ _HOMES = {
     "augment": "augmentation",
     "pretrain": "methods",
     "evaluate": "evaluation",
+    "evaluate_supervised": "evaluation",
     "embed": "recipes",
     "classify": "recipes",
     "llm_labels": "recipes",
@@ -41,3 +43,10 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%reload_ext llm4gcl_core`, above a notebook's imports, makes it safe to interrupt."""
+    from llm4gcl_core.interrupts import guard
+
+    guard(shell)

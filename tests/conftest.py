@@ -21,9 +21,16 @@ def pytest_runtest_setup(item):
 def isolated(tmp_path, monkeypatch):
     """No test sees the user's cache, answers or keys, and references are exact."""
     monkeypatch.setenv("LLM4GCL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("llm4gcl_core.cache.stages.state.on", False)
     monkeypatch.setenv("LLM4GCL_PRECISION", "float32")
     monkeypatch.setenv("LLM4GCL_DEVICE", "cpu")
-    for name in ("LLM4GCL_ANSWERS", "LLM4GCL_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL"):
+    for name in (
+        "LLM4GCL_ANSWERS",
+        "LLM4GCL_PROGRESS",
+        "LLM4GCL_API_KEY",
+        "OPENAI_API_KEY",
+        "OPENAI_BASE_URL",
+    ):
         monkeypatch.delenv(name, raising=False)
 
 

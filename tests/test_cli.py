@@ -12,9 +12,9 @@ import llm4gcl_core as gcl
 from tests import made_up
 
 LAYERS = (
-    "errors", "files", "progress", "memory", "runtime", "pretrained", "training", "data", "cache", "maths",
-    "llm", "encoders",
-    "augmentation", "methods", "evaluation", "recipes", "gnp", "study", "cli",
+    "errors", "interrupts", "files", "progress", "provenance", "memory", "runtime", "pretrained",
+    "training", "data", "cache", "maths", "llm", "encoders", "augmentation", "methods",
+    "evaluation", "recipes", "gnp", "study", "cli",
 )  # fmt: skip
 
 

@@ -1,9 +1,14 @@
 """The committed run in figures/ agrees with the code that draws it, and with the docs."""
 
+import json
 import shutil
 from pathlib import Path
 
-from llm4gcl_core.study import report, results
+import pytest
+
+import llm4gcl_core as gcl
+from llm4gcl_core.study import results
+from llm4gcl_core.study.redraw import redraw
 
 ROOT = Path(__file__).parent.parent
 PUBLISHED = ROOT / "figures"
@@ -16,10 +21,20 @@ def tables(run):
 
 def test_the_results_alone_give_the_same_tables_and_every_plot(tmp_path):
     shutil.copytree(PUBLISHED / "results", tmp_path / "results")
-    report.redraw(tmp_path)
+    redraw(tmp_path)
     assert tables(tmp_path) == tables(PUBLISHED)
     drawn, committed = ({p.name for p in (d / "figures").iterdir()} for d in (tmp_path, PUBLISHED))
     assert drawn == committed
+
+
+@pytest.mark.parametrize("name", ["table.csv", "verdicts.csv", "record.json"])
+def test_damaged_results_of_format_1_are_refused(tmp_path, name):
+    folder = tmp_path / "results" / "05_generative_methods"
+    shutil.copytree(PUBLISHED / "results" / folder.name, folder)
+    (folder / name).write_bytes((folder / name).read_bytes()[:-50])
+    with pytest.raises(gcl.InputError, match="is damaged"):
+        redraw(tmp_path)
+    assert not (tmp_path / "figures").exists()
 
 
 def test_the_docs_show_the_current_scoreboard():
@@ -28,7 +43,8 @@ def test_the_docs_show_the_current_scoreboard():
 
 
 def test_every_notebook_ran_the_standard_profile_on_committed_code():
-    made = {saved.name[:2]: saved.record["made"] for saved in results.load(PUBLISHED)}
+    records = {f.name[:2]: (f / "record.json").read_bytes() for f in results.folders(PUBLISHED)}
+    made = {number: json.loads(record)["made"] for number, record in records.items()}
     assert list(made) == [f"0{number}" for number in range(1, 9)]
     for record in made.values():
         assert record["settings"]["profile"] == "standard"

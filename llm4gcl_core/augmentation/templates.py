@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeAlias
 
 from llm4gcl_core.data import TextGraph
 from llm4gcl_core.data.reading import opened, text_lines
@@ -15,6 +16,7 @@ BUILT_IN = Path(__file__).parent / "prompts"
 FIELD = re.compile(r"\{(\w+)\}")
 GRAPH_FIELDS = {"node_kind", "edge_meaning", "classes"}
 MIN_TEXT_TOKENS = 8
+Templates: TypeAlias = Mapping[str, str] | str | Path | None  # by name, or a folder of files
 
 
 def quoted(text: str) -> str:
@@ -22,24 +24,28 @@ def quoted(text: str) -> str:
     return json.dumps(" ".join(text.split()), ensure_ascii=False)
 
 
-def load_templates(folder: str | Path | None) -> dict[str, str]:
-    """The built-in templates, each replaced by the folder's file of the same name."""
+def load_templates(own: Templates = None) -> dict[str, str]:
+    """The built-in templates, each replaced by the one of the same name in `own`."""
     templates = {path.stem: _read(path) for path in BUILT_IN.glob("*.txt")}
-    if folder is None:
-        return templates
-    own = sorted(Path(folder).expanduser().glob("*.txt"))
-    if not own:
-        raise InputError(f"{folder} has no templates. They are named like {BUILT_IN / 'idr.txt'}.")
-    for path in own:
-        require_known("template", path.stem, templates)
-        needed = set(FIELD.findall(templates[path.stem])) - GRAPH_FIELDS
-        templates[path.stem] = _read(path)
-        used = set(FIELD.findall(templates[path.stem]))
+    for name, template in _own_templates(own).items():
+        require_known("template", name, templates)
+        needed = set(FIELD.findall(templates[name])) - GRAPH_FIELDS
+        used = set(FIELD.findall(template))
         for field in used:
-            require_known(f"field in {path}:", field, needed | GRAPH_FIELDS)
+            require_known(f"field in the {name} template:", field, needed | GRAPH_FIELDS)
         if needed - used:
-            raise InputError(f"{path} must contain {{{min(needed - used)}}}.")
+            raise InputError(f"The {name} template must contain {{{min(needed - used)}}}.")
+        templates[name] = template
     return templates
+
+
+def _own_templates(own: Templates) -> Mapping[str, str]:
+    if own is None or isinstance(own, Mapping):
+        return {name: template.strip() for name, template in (own or {}).items()}
+    paths = sorted(Path(own).expanduser().glob("*.txt"))
+    if not paths:
+        raise InputError(f"{own} has no templates. They are named like {BUILT_IN / 'idr.txt'}.")
+    return {path.stem: _read(path) for path in paths}
 
 
 def _read(path: Path) -> str:
@@ -54,10 +60,10 @@ class Prompter:
         self,
         graph: TextGraph,
         llm: LLM,
-        folder: str | Path | None = None,
+        templates: Templates = None,
         classes: Sequence[str] | None = None,
     ) -> None:
-        self.graph, self.llm, self.templates = graph, llm, load_templates(folder)
+        self.graph, self.llm, self.templates = graph, llm, load_templates(templates)
         self.classes = tuple(graph.class_names if classes is None else classes)
         self._fields = {
             "node_kind": graph.node_kind,

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
+from llm4gcl_core import provenance
 from llm4gcl_core.augmentation.structure import StructureJob, count_edits
-from llm4gcl_core.augmentation.templates import Prompter
+from llm4gcl_core.augmentation.templates import Prompter, Templates, load_templates
 from llm4gcl_core.augmentation.text import TextJob
 from llm4gcl_core.data import TextGraph
-from llm4gcl_core.errors import require_counts
+from llm4gcl_core.errors import InputError, require_counts
 from llm4gcl_core.llm import LLM
+from llm4gcl_core.llm.recorded import RecordedLLM
 
 
 def augment(
@@ -18,7 +19,7 @@ def augment(
 ) -> TextGraph:
     """A graph over the same nodes, with texts or edges from a language model.
 
-    Its `notes` count the answers, tokens, cost and edits.
+    Its `notes` hold the prompts, and count the answers, tokens, cost and edits.
 
     Args:
         text: the prompt for new texts: "sas", "idr" or "sar". If nothing at all is asked
@@ -45,7 +46,7 @@ class Augmentation:
         neighbours: how many SAS and SAR show.
         candidates: how many neighbours, and how many other nodes, GSA asks about.
         classes: class names for IDR and SAR, in place of the graph's.
-        prompts: a folder of templates that replace the built-in ones.
+        prompts: templates that replace the built-in ones: {"idr": "..."}, or a folder of files.
     """
 
     def __init__(
@@ -59,7 +60,7 @@ class Augmentation:
         neighbours: int = 10,
         candidates: int = 20,
         classes: Sequence[str] | None = None,
-        prompts: str | Path | None = None,
+        prompts: Templates = None,
     ) -> None:
         if not text and not structure:
             text = "idr" if classes or graph.class_names else "sas"
@@ -69,6 +70,16 @@ class Augmentation:
         self.text = TextJob(prompter, text, neighbours) if text else None
         self.structure = StructureJob(prompter, candidates) if structure else None
         self.requests = [r for job in (self.text, self.structure) if job for r in job.requests]
+        self.templates = {kind: prompter.templates[kind] for kind in self._kinds()}
+        if isinstance(llm, RecordedLLM):
+            if not self.templates.items() <= load_templates().items():
+                raise InputError(f"{llm.name!r} is a recording: an edited prompt cannot change it.")
+            self.templates = {}  # others asked, in their own words
+        self.options = {"neighbours": neighbours, "candidates": candidates, "append": append}
+
+    def _kinds(self) -> list[str]:
+        reasons = ["reason"] if self.text and self.text.scored else []
+        return sorted({request.kind for request in self.requests}) + reasons
 
     def run(self) -> TextGraph:
         self.llm.require_affordable(self.requests)
@@ -86,8 +97,11 @@ class Augmentation:
         dropped, added = count_edits(self.graph, view) if self.structure else (0, 0)
         notes = {
             "llm": self.llm.name,
+            "prompts": self.templates,
+            "options": self.options,
             "usage": usage,
             "edges_dropped": dropped,
             "edges_added": added,
         }
+        provenance.note_view(notes)
         return replace(view, notes=notes)

@@ -20,15 +20,16 @@ def run(
     profile: Annotated[
         str | None, Option(help="quick (default), standard, paper or a file.")
     ] = None,
-    dataset: Annotated[list[str] | None, Option(help="A name or a folder. Repeatable.")] = None,
+    dataset: Annotated[list[str] | None, Option(help="A name, file or folder. Repeatable.")] = None,
     llm: Annotated[str | None, Option(help="The model of notebooks 03 and 08.")] = None,
-    out: Annotated[str | None, Option(help="Default: runs/<profile>.")] = None,
+    out: Annotated[
+        str | None, Option(help="Default: runs/<profile>, and for other data its name.")
+    ] = None,
     jobs: Annotated[int | None, Option(help="Run trials in this many processes.")] = None,
     scheduler: Annotated[str | None, Option(help="Run trials on this Dask cluster.")] = None,
 ) -> None:
     """Run notebooks (default: 01 to 08). -p NAME VALUE sets one of their parameters."""
     from llm4gcl_core.study.notebooks import run_notebooks
-    from llm4gcl_core.study.tables import Grid
 
     if jobs and scheduler:
         raise InputError("Give --jobs or --scheduler, not both.")
@@ -41,9 +42,9 @@ def run(
         scheduler=scheduler, read_options=reading or None, llm_options=endpoint or None
     )
     for folder, saved in run_notebooks(numbers, parameters):
-        for exhibit, rows in saved.exhibits if saved else []:
-            if isinstance(exhibit, Grid):
-                print(f"\n{exhibit.text(rows)}")
+        for exhibit in saved.exhibits if saved else []:
+            if ".txt" in exhibit.files:
+                print(f"\n{exhibit!r}")
         written = "report.html, results/, figures/ and notebooks/" if saved else "notebooks/"
         print(f"\nWritten to {folder}: {written}\n", flush=True)
 
@@ -68,7 +69,7 @@ def _numbers_and_parameters(words: list[str]) -> tuple[list[str], Options]:
 @command("figures")
 def figures(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("runs/quick")) -> None:
     """Redraw a run's tables, plots and report from its results."""
-    from llm4gcl_core.study.report import redraw
+    from llm4gcl_core.study.redraw import redraw
 
     redraw(folder)
     print(f"Written to {folder}: report.html and figures/")

@@ -1,9 +1,9 @@
-"""The one loop that fine-tunes a text encoder, whatever the objective."""
+"""Fine-tuning a text encoder, whatever the objective."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, count, islice
+from itertools import chain, count
 from statistics import fmean
 from typing import Any, ClassVar
 
@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from llm4gcl_core import runtime
 from llm4gcl_core.data import TextGraph
 from llm4gcl_core.encoders.transformer import TransformerEncoder
-from llm4gcl_core.errors import RunError, require_counts
+from llm4gcl_core.errors import require_counts, require_positive
 from llm4gcl_core.pretrained import Tokens
-from llm4gcl_core.progress import progress
+from llm4gcl_core.training import optimise
 
 MAX_EPOCHS, MIN_STEPS = 5, 10
 
@@ -30,11 +30,23 @@ class Tuning:
     batch_size: int = 128
     train_tokens: int = 32  # training reads a random passage of each text; embedding reads it all
     hops: int = 2  # how far TACL's positives and GIANT's clustering look; 1 is the papers'
-    lr: float | None = None  # default: the objective's
     lora_rank: int | None = None  # train low-rank adapters instead of the weights
+    # Each objective has its own defaults for these three.
+    lr: float | None = None
+    head_lr: float | None = None
+    word_lr: float | None = None  # 0 leaves the word vectors alone
+    temperature: float = 0.2  # TACL's
+    positives: int = 5  # the neighbours that TACL draws for a node
+    group_size: int = 16  # of the connected groups in a batch of TACL
+    leaf_size: int = 64  # the fewest nodes in GIANT's smallest clusters
+    levels: int = 3  # of GIANT's tree, at most
+    masked: float = 0.15  # MLM's share of the tokens
 
     def __post_init__(self) -> None:
-        require_counts(**{name: value for name, value in vars(self).items() if name != "lr"})
+        numbers = {name: getattr(self, name) for name in ("lr", "head_lr", "temperature", "masked")}
+        numbers["word_lr"] = self.word_lr or None
+        require_positive(**numbers)
+        require_counts(**{name: value for name, value in vars(self).items() if name not in numbers})
 
 
 class Objective(nn.Module, ABC):
@@ -88,7 +100,7 @@ def finetune(objective: Objective, seed: int) -> None:
 
     report = {f"{name}_before": value for name, value in objective.measure().items()}
     adapted = _with_lora(encoder.body, tuning.lora_rank) if tuning.lora_rank else None
-    for _ in progress(train(objective, batches, steps), type(objective).__name__, steps):
+    for _ in train(objective, batches, steps):
         pass
     if adapted is not None:
         adapted.merge_and_unload()
@@ -115,30 +127,27 @@ def train(objective: Objective, batches: Iterator[np.ndarray], steps: int) -> It
     The model stays in eval mode: dropout is slow on a CPU, and the passages vary enough.
     """
     model, tuning = objective.encoder.model, objective.tuning
-    words = objective.encoder.body.get_input_embeddings().weight
-    words.requires_grad_(objective.word_lr > 0 and not tuning.lora_rank)
+    words = objective.encoder.word_vectors
+    lr = tuning.lr or objective.lr * (10 if tuning.lora_rank else 1)
+    usual_word_lr = 0.0 if tuning.lora_rank else objective.word_lr * min(1, lr / objective.lr)
+    word_lr = usual_word_lr if tuning.word_lr is None else tuning.word_lr
+    words.requires_grad_(word_lr > 0)
     body = [weight for weight in model.parameters() if weight.requires_grad and weight is not words]
     head = [weight for weight in objective.parameters() if weight.requires_grad]
-    lr = tuning.lr or objective.lr * (10 if tuning.lora_rank else 1)
-    groups = [{"params": body, "lr": lr}, {"params": head, "lr": objective.head_lr}]
-    # Without decay, the words that the graph lacks keep their place.
-    word_lr = objective.word_lr * min(1, lr / objective.lr)
-    groups.append({"params": [words], "lr": word_lr, "weight_decay": 0.0})
-    optimiser = torch.optim.AdamW(groups, fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / max(1, steps // 10), 2 * (1 - step / steps), 1)
+    groups = [
+        {"params": body, "lr": lr},
+        {"params": head, "lr": tuning.head_lr or objective.head_lr},
+        # Without decay, the words that the graph lacks keep their place.
+        {"params": [words], "lr": word_lr, "weight_decay": 0.0},
+    ]
+    return optimise(
+        type(objective).__name__,
+        lambda step: objective.loss(next(batches), step / steps),
+        torch.optim.AdamW(groups, fused=True),
+        steps,
+        schedule=lambda step: min((step + 1) / max(1, steps // 10), 2 * (1 - step / steps), 1),
+        clipped=body,
     )
-    for step, nodes in enumerate(islice(batches, steps)):
-        with runtime.mixed_precision():
-            loss = objective.loss(nodes, step / steps)
-        if not loss.isfinite():
-            raise RunError(f"The loss is {loss.item()} at step {step + 1}. Try a lower lr.")
-        optimiser.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(body, 1.0)
-        optimiser.step()
-        schedule.step()
-        yield loss.item()
 
 
 def _with_lora(body: nn.Module, rank: int) -> Any:

@@ -13,7 +13,11 @@ from llm4gcl_core.encoders.transformer import TransformerEncoder
 from llm4gcl_core.errors import InputError
 from llm4gcl_core.maths.tree import balanced_tree
 
-LEAF_SIZE, FIRST_DEPTH, LEVELS, SCALE = 64, 3, 3, 2.0
+FIRST_DEPTH, SCALE = 3, 2.0
+
+
+def tree_depth(nodes: int, leaf_size: int) -> int:
+    return max(1, int(np.log2(nodes / leaf_size)))
 
 
 def squared_hinge(scores: Tensor, positive: Tensor, candidate: Tensor) -> Tensor:
@@ -33,8 +37,8 @@ class GIANT(Objective):
             raise InputError(f"GIANT learns from edges, and {graph.name!r} has none.")
         self.nodes = np.flatnonzero(graph.degrees.numpy())
         self.adjacency = graph.adjacency()
-        deepest = max(1, int(np.log2(len(self.nodes) / LEAF_SIZE)))
-        depths = np.linspace(min(FIRST_DEPTH, deepest), deepest, LEVELS).round()
+        deepest = tree_depth(len(self.nodes), tuning.leaf_size)
+        depths = np.linspace(deepest, min(FIRST_DEPTH, deepest), tuning.levels).round()
         self.depths: list[int] = np.unique(depths).astype(int).tolist()
         rng = np.random.default_rng(0)
         self.leaves = np.zeros(graph.num_nodes, dtype=np.int64)

@@ -7,13 +7,23 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from llm4gcl_core import runtime
+from llm4gcl_core.cache import stage, without_labels
 from llm4gcl_core.data import TextGraph
 from llm4gcl_core.errors import InputError
+from llm4gcl_core.training import optimise
 
-TEMPERATURE, STEPS, EDGES_PER_STEP, LR = 0.2, 150, 256, 3e-3
+EDGES_PER_STEP = 256
 
 
-def mix_features(graph: TextGraph, xs: Sequence[Tensor], seed: int = 0) -> tuple[Tensor, Tensor]:
+@stage(graph=without_labels)
+def mix_features(
+    graph: TextGraph,
+    xs: Sequence[Tensor],
+    seed: int = 0,
+    temperature: float = 0.2,
+    steps: int = 150,
+    lr: float = 3e-3,
+) -> tuple[Tensor, Tensor]:
     """Mix one encoder's features of several texts per node, such as original, SAS, IDR and SAR.
 
     Attention over a node's texts is trained to predict its neighbours. No label is used.
@@ -26,17 +36,17 @@ def mix_features(graph: TextGraph, xs: Sequence[Tensor], seed: int = 0) -> tuple
     prior = nn.Parameter(torch.zeros(len(xs)))
 
     def mix(rows: Tensor) -> tuple[Tensor, Tensor]:
-        weights = (((rows * query).sum(2) + prior) / TEMPERATURE).softmax(1)
+        weights = (((rows * query).sum(2) + prior) / temperature).softmax(1)
         return (weights[..., None] * rows).sum(1), weights
 
-    optimiser = torch.optim.Adam([query, prior], LR)
-    with runtime.seeded(seed):
-        for _ in range(STEPS):
-            edges = graph.edge_index[:, torch.randint(2 * graph.num_edges, (EDGES_PER_STEP,))]
+    def loss(_: int) -> Tensor:
+        edges = graph.edge_index[:, torch.randint(2 * graph.num_edges, (EDGES_PER_STEP,))]
+        with runtime.full_precision():
             nodes, neighbours = (F.normalize(mix(experts[end])[0], dim=1) for end in edges)
-            loss = F.cross_entropy(nodes @ neighbours.T / TEMPERATURE, torch.arange(len(nodes)))
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
+            return F.cross_entropy(nodes @ neighbours.T / temperature, torch.arange(len(nodes)))
+
+    with runtime.seeded(seed):
+        for _ in optimise("the mixture", loss, torch.optim.Adam([query, prior], lr), steps):
+            pass
     with torch.no_grad():
         return mix(experts)

@@ -12,7 +12,7 @@ from llm4gcl_core.encoders.transformer import TransformerEncoder
 from llm4gcl_core.errors import InputError
 from llm4gcl_core.pretrained import batches_by_length, loading, padded
 
-MASKED, WARM_UP, MAX_HELD_OUT = 0.15, 0.5, 128
+WARM_UP, MAX_HELD_OUT = 0.5, 128
 
 
 class Head(nn.Module):
@@ -77,7 +77,7 @@ class MLM(Objective):
         """BERT's corruption: of the chosen tokens, 80% are masked and 10% become random."""
         tokenizer = self.encoder.tokenizer
         special = torch.isin(ids, ids.new_tensor(tokenizer.all_special_ids))
-        draw = torch.rand(ids.shape, device=ids.device).masked_fill(special, 1) / MASKED
+        draw = torch.rand(ids.shape, device=ids.device).masked_fill(special, 1) / self.tuning.masked
         corrupted = torch.where(draw < 0.9, torch.randint_like(ids, len(tokenizer)), ids)
         return corrupted.masked_fill(draw < 0.8, tokenizer.mask_token_id), draw < 1
 

@@ -12,17 +12,15 @@ from llm4gcl_core.encoders.finetune import Objective, Tuning
 from llm4gcl_core.encoders.transformer import TransformerEncoder
 from llm4gcl_core.errors import InputError
 
-TAU, POSITIVES, GROUP = 0.2, 5, 16
 
-
-def tacl_loss(z: Tensor, linked: Tensor, positives: int = POSITIVES) -> Tensor:
+def tacl_loss(z: Tensor, linked: Tensor, temperature: float, positives: int) -> Tensor:
     """InfoNCE over a batch, where `linked` [batch, batch] marks the neighbours.
 
     Each node samples up to `positives` of its neighbours. A neighbour is never a negative.
     """
     with runtime.full_precision():
         z = F.normalize(z, dim=1)
-        similarity = z @ z.T / TAU
+        similarity = z @ z.T / temperature
     excluded = linked | torch.eye(len(z), dtype=torch.bool, device=z.device)
     negatives = similarity.masked_fill(excluded, -1e4).logsumexp(1, keepdim=True)
     losses = F.softplus(negatives - similarity)  # -log(positive / (positive + negatives))
@@ -43,7 +41,7 @@ class TACL(Objective):
         self.adjacency = graph.adjacency()
 
     def epoch(self, rng: np.random.Generator) -> list[np.ndarray]:
-        groups = connected_groups(self.graph, GROUP, rng)
+        groups = connected_groups(self.graph, self.tuning.group_size, rng)
         batches: list[list[int]] = [[]]
         for index in rng.permutation(len(groups)):
             if len(batches[-1]) >= self.tuning.batch_size:
@@ -60,4 +58,7 @@ class TACL(Objective):
         return torch.tensor(near, device=runtime.device()).fill_diagonal_(False)
 
     def loss(self, nodes: np.ndarray, done: float) -> Tensor:
-        return tacl_loss(self.embed(nodes), self.linked(nodes))
+        tuning = self.tuning
+        return tacl_loss(
+            self.embed(nodes), self.linked(nodes), tuning.temperature, tuning.positives
+        )

@@ -1,5 +1,6 @@
-"""Scoring embeddings, and comparing scores."""
+"""Tasks that give a score for each item, and paired comparisons of such scores."""
 
-from llm4gcl_core.evaluation.scores import evaluate
+from llm4gcl_core.evaluation.clusters import cluster_scores, tsne
+from llm4gcl_core.evaluation.scores import evaluate, evaluate_guesses, evaluate_supervised
 
-__all__ = ["evaluate"]
+__all__ = ["cluster_scores", "evaluate", "evaluate_guesses", "evaluate_supervised", "tsne"]

@@ -1,4 +1,4 @@
-"""Paired comparisons, by a bootstrap over test nodes, splits and seeds."""
+"""Paired comparisons, by a bootstrap over test items, splits and seeds."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 DRAWS = 1000
+REPEATS = ("seed", "split")  # the columns in which rows of one configuration differ
 SUPPORTED, CONTRADICTED = "supported", "contradicted"
 INCONCLUSIVE, UNTESTED = "inconclusive", "not tested"
 
@@ -36,16 +37,30 @@ class Estimate:
 
 
 def estimate(rows: pd.DataFrame, column: str = "outcomes") -> Estimate:
-    """The mean accuracy of one graph's result rows, or another per-node score times 100."""
-    outcomes = np.stack(rows[column].tolist()).astype(np.float32)  # [rows, nodes]
-    right, tested = np.nan_to_num(outcomes), np.isfinite(outcomes).astype(np.float32)
-    rng, accuracies = np.random.default_rng(0), []
+    """The mean of a column over one data set's rows.
+
+    A column of arrays has a score for each item (NaN where it was not tested), and its mean is
+    given times 100. A column of numbers is resampled over seeds and splits alone.
+    """
+    if pd.api.types.is_numeric_dtype(rows[column]):
+        values = rows[column].to_numpy(float)
+        resampled = values[:, None]
+    else:
+        values, resampled = _over_items(np.stack(rows[column].tolist()).astype(np.float32))
+    weights = np.ones((len(rows), DRAWS))
+    for stream, name in enumerate(REPEATS, 1):
+        weights *= _resampled(rows[name], stream) if name in rows else 1
+    return Estimate(float(values.mean()), (resampled * weights).sum(0) / weights.sum(0))
+
+
+def _over_items(outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's mean, [rows], and its mean in each draw of the items, [rows, draws]."""
+    scores, tested = 100 * np.nan_to_num(outcomes), np.isfinite(outcomes).astype(np.float32)
+    rng, draws = np.random.default_rng(0), []
     for _ in range(DRAWS // 50):  # Bayesian weights: never zero, so a tiny test set works too
         weights = rng.standard_exponential((outcomes.shape[1], 50), dtype=np.float32)
-        accuracies.append((right @ weights) / (tested @ weights))
-    row_weights = _resampled(rows["seed"], 1) * _resampled(rows["split"], 2)  # [rows, draws]
-    draws = (np.hstack(accuracies) * row_weights).sum(0) / row_weights.sum(0)
-    return Estimate(100 * float((right.sum(1) / tested.sum(1)).mean()), 100 * draws)
+        draws.append((scores @ weights) / (tested @ weights))
+    return scores.sum(1) / tested.sum(1), np.hstack(draws)
 
 
 def _resampled(groups: pd.Series, stream: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from llm4gcl_core import runtime
 from llm4gcl_core.data.output import check_output_folder
-from llm4gcl_core.errors import InputError, RunError, choose
+from llm4gcl_core.errors import InputError, choose
 from llm4gcl_core.files import atomic
 from llm4gcl_core.gnp.facts import SELECTORS, sentence
 from llm4gcl_core.gnp.knowledge import KnowledgeGraph
@@ -26,6 +26,7 @@ from llm4gcl_core.gnp.retrieval import EMPTY, Retriever, Subgraph
 from llm4gcl_core.gnp.variants import make_variant
 from llm4gcl_core.pretrained import batches_by_length, padded
 from llm4gcl_core.progress import progress
+from llm4gcl_core.training import optimise
 
 FORMAT_VERSION = 1
 SOFT_TOKEN_LR, LLM_LR = 0.3, {"frozen": 0.0, "lora": 5e-4, "full": 1e-4}
@@ -100,29 +101,27 @@ class Answerer:
             fused=True,
         )
         with runtime.seeded(self.seed):
-            for epoch in range(self.variant.epochs):
-                batches = list(_mixed_batches(examples, self.variant.batch_size))
-                for batch in progress(batches, f"{self.method}, epoch {epoch + 1}"):
-                    self._step(batch, optimiser)
+            for epoch in range(1, self.variant.epochs + 1):
+                self._epoch(f"{self.method}, epoch {epoch}", examples, optimiser)
                 if held_out:
                     accuracy = self._accuracy(held_out)
                     if accuracy > best[0]:
                         best = accuracy, {k: w.clone() for k, w in self._trained_weights().items()}
         self.network.load_state_dict(best[1], strict=False)
 
-    def _step(self, batch: list[Example], optimiser: torch.optim.Optimizer) -> None:
-        with runtime.mixed_precision():
-            logits, graphs = self._logits(batch)
-            answers = torch.tensor([example.question.answer for example in batch])
-            loss = F.cross_entropy(logits, answers.to(logits.device))
+    def _epoch(self, name: str, examples: list[Example], optimiser: torch.optim.Optimizer) -> None:
+        def loss(step: int) -> Tensor:
+            logits, graphs = self._logits(batches[step])
+            answers = torch.tensor([example.question.answer for example in batches[step]])
+            total = F.cross_entropy(logits, answers.to(logits.device))
             if self.graph_prompt and graphs and self.variant.link_weight:
-                loss = loss + self.variant.link_weight * self.graph_prompt.link_loss(graphs)
-        if not loss.isfinite():
-            raise RunError(f"The loss of {self.method} is {loss.item()}. Try a lower lr.")
-        optimiser.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
-        optimiser.step()
+                return total + self.variant.link_weight * self.graph_prompt.link_loss(graphs)
+            return total
+
+        batches = list(_mixed_batches(examples, self.variant.batch_size))
+        weights = list(self.network.parameters())
+        for _ in optimise(name, loss, optimiser, len(batches), clipped=weights):
+            pass
 
     def scores(self, questions: Sequence[Question]) -> Tensor:
         """Each option's probability: [questions, most options], 0 past a question's own."""
@@ -161,7 +160,7 @@ class Answerer:
     def _examples(self, questions: Sequence[Question]) -> list[Example]:
         variant, examples = self.variant, []
         for question, graphs in zip(
-            progress(questions, "reading"), self._subgraphs(questions), strict=True
+            progress(questions, "retrieving subgraphs"), self._subgraphs(questions), strict=True
         ):
             facts = (
                 choose("facts", variant.facts, SELECTORS)(self.retriever, question)

@@ -15,7 +15,11 @@ STOP_WORDS = frozenset(
     very was we were what when where which while who whom whose why will with would yes you your
     """.split()  # noqa: SIM905
 )
-_stem = lru_cache(maxsize=2**20)(snowballstemmer.stemmer("english").stemWord)
+
+
+@lru_cache(maxsize=2**20)
+def _stem(word: str) -> str:
+    return snowballstemmer.stemmer("english").stemWord(word)
 
 
 def _words(text: str) -> list[str]:

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 import torch.nn.functional as F
 from torch import Tensor
 
+from llm4gcl_core.encoders.fit import encode_frozen
 from llm4gcl_core.encoders.transformer import DEFAULT_MODEL, TransformerEncoder
 from llm4gcl_core.errors import InputError
 from llm4gcl_core.gnp.knowledge import KnowledgeGraph
@@ -41,8 +42,9 @@ class Retriever:
         self.graph, self.model, count = graph, model, len(graph.entities)
         if vectors is not None and len(vectors) != count:
             raise InputError(f"Expected a vector for each of {count} entities, not {len(vectors)}.")
-        self.vectors = F.normalize(self.encoder(graph.entities) if vectors is None else vectors)
-        self.link = Linker(graph.entities)
+        self.vectors = F.normalize(
+            encode_frozen(graph.entities, model) if vectors is None else vectors
+        )
         heads, _, tails = graph.triples.T
         order = np.argsort(heads, kind="stable")
         offsets = np.searchsorted(heads[order], np.arange(count + 1))
@@ -50,6 +52,10 @@ class Retriever:
         self._outgoing = sp.csr_array((order + 1, tails[order], offsets), shape=(count, count))
         linked = sp.csr_array((np.ones(len(heads), dtype=bool), (heads, tails)), (count, count))
         self._neighbours = linked + linked.T
+
+    @cached_property
+    def link(self) -> Linker:
+        return Linker(self.graph.entities)
 
     @cached_property
     def encoder(self) -> TransformerEncoder:

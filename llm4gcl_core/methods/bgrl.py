@@ -1,31 +1,41 @@
 """BGRL: Bootstrapped Graph Latents (Thakoor et al., 2022)."""
 
 import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from llm4gcl_core.errors import require_counts, require_shares
 from llm4gcl_core.methods.cosine import row_cosines
-from llm4gcl_core.methods.layers import GCN, PReLU
+from llm4gcl_core.methods.layers import PReLU
 from llm4gcl_core.methods.method import Contrastive, Recipe
 from llm4gcl_core.methods.views import View
 
-MOMENTUM, PREDICTOR_WIDTH = 0.99, 512
+
+@dataclass(frozen=True)
+class BGRLRecipe(Recipe):
+    momentum: float = 0.99  # of the target encoder at the start; it rises to 1
+    predictor_width: int = 512
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_shares(momentum=self.momentum)
+        require_counts(predictor_width=self.predictor_width)
 
 
 class BGRL(Contrastive):
     """Predict a slowly moving target encoder's embedding of the other view. No negatives."""
 
-    defaults = Recipe(hidden=(512, 256), epochs=100, lr=1e-3, edge_drop=0.5, feature_drop=0.4)
+    defaults = BGRLRecipe(hidden=(512, 256), epochs=100, lr=1e-3, edge_drop=0.5, feature_drop=0.4)
+    recipe: BGRLRecipe
 
-    def __init__(self, features: int, recipe: Recipe) -> None:
+    def __init__(self, features: int, recipe: BGRLRecipe) -> None:
         super().__init__(features, recipe)
-        widths = [features, *recipe.hidden]
-        self.encoder = GCN(widths, batch_norm=True)
-        self.target = GCN(widths, batch_norm=True).requires_grad_(False)
-        self.predictor = nn.Sequential(
-            nn.Linear(widths[-1], PREDICTOR_WIDTH), PReLU(), nn.Linear(PREDICTOR_WIDTH, widths[-1])
-        )
+        self.encoder = recipe.new_encoder(features)
+        self.target = recipe.new_encoder(features).requires_grad_(False)
+        width, inner = recipe.hidden[-1], recipe.predictor_width
+        self.predictor = nn.Sequential(nn.Linear(width, inner), PReLU(), nn.Linear(inner, width))
 
     def loss(self, first: View, second: View) -> Tensor:
         return 2 - self._agreement(first, second) - self._agreement(second, first)
@@ -35,6 +45,6 @@ class BGRL(Contrastive):
 
     @torch.no_grad()
     def after_step(self, done: float) -> None:
-        pull = (1 - MOMENTUM) * (1 + math.cos(math.pi * done)) / 2
+        pull = (1 - self.recipe.momentum) * (1 + math.cos(math.pi * done)) / 2
         for target, online in zip(self.target.parameters(), self.encoder.parameters(), strict=True):
             target.lerp_(online, pull)

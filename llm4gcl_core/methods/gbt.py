@@ -1,32 +1,40 @@
 """GBT: Graph Barlow Twins (Bielak et al., 2022)."""
 
+from dataclasses import dataclass
+
 import torch.nn.functional as F
 from torch import Tensor
 
-from llm4gcl_core.methods.layers import GCN
 from llm4gcl_core.methods.method import Contrastive, Recipe
 from llm4gcl_core.methods.views import View
 
 
-def barlow_twins(first: Tensor, second: Tensor) -> Tensor:
+def barlow_twins(first: Tensor, second: Tensor, redundancy_weight: float = 1.0) -> Tensor:
     """Push the cross-correlation of two views' features, each [nodes, width], to the identity."""
     nodes, width = first.shape
     first, second = (F.batch_norm(z, None, None, training=True) for z in (first, second))
     correlation = (first.T @ second).float() / nodes  # [width, width]
     invariance = (1 - correlation.diagonal()).square().sum()
     redundancy = correlation.square().sum() - correlation.diagonal().square().sum()
-    return invariance + redundancy / width
+    return invariance + redundancy_weight * redundancy / width
+
+
+@dataclass(frozen=True)
+class GBTRecipe(Recipe):
+    redundancy_weight: float = 1.0  # the paper's lambda is this, over the width
 
 
 class GBT(Contrastive):
     """Make each feature agree across two views, and differ from the other features."""
 
-    defaults = Recipe(hidden=(512, 256), epochs=100, lr=1e-3, edge_drop=0.6, feature_drop=0.3)
+    defaults = GBTRecipe(hidden=(512, 256), epochs=100, lr=1e-3, edge_drop=0.6, feature_drop=0.3)
     floats_per_width = 7
+    recipe: GBTRecipe
 
-    def __init__(self, features: int, recipe: Recipe) -> None:
+    def __init__(self, features: int, recipe: GBTRecipe) -> None:
         super().__init__(features, recipe)
-        self.encoder = GCN([features, *recipe.hidden], batch_norm=True)
+        self.encoder = recipe.new_encoder(features)
 
     def loss(self, first: View, second: View) -> Tensor:
-        return barlow_twins(self.encoder(first), self.encoder(second))
+        weight = self.recipe.redundancy_weight
+        return barlow_twins(self.encoder(first), self.encoder(second), weight)

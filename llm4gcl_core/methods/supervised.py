@@ -3,38 +3,60 @@
 Each split has its own model. They sit side by side in one module, and train in one pass.
 """
 
+from dataclasses import dataclass
+from typing import ClassVar
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from llm4gcl_core import runtime
+from llm4gcl_core.cache import stage
 from llm4gcl_core.data import Split, TextGraph
-from llm4gcl_core.errors import choose, require_counts
+from llm4gcl_core.errors import InputError, require_counts, require_positive, require_shares
 from llm4gcl_core.methods.layers import Attend, Bias, drop_features, dropout, glorot
 from llm4gcl_core.methods.views import View
-from llm4gcl_core.progress import progress
+from llm4gcl_core.training import optimise
 
-EPOCHS, VALIDATE_EVERY, WEIGHT_DECAY = 200, 5, 5e-4
+VALIDATE_EVERY = 5
 MAX_ENTRIES = 2**24  # adjacency entries times attention heads, in the models that train at once
+
+
+@dataclass(frozen=True)
+class Supervision:
+    """A baseline's settings. `evaluate_supervised` takes any of them by name."""
+
+    width: int  # of the hidden layer, over all heads
+    dropout: float
+    lr: float
+    heads: int = 1
+    epochs: int = 200
+    weight_decay: float = 5e-4
+
+    def __post_init__(self) -> None:
+        require_counts(width=self.width, heads=self.heads, epochs=self.epochs)
+        require_positive(lr=self.lr, weight_decay=self.weight_decay or None)
+        require_shares(dropout=self.dropout)
+        if self.width % self.heads:
+            raise InputError(f"width must be a multiple of the {self.heads} heads.")
 
 
 class SideBySide(nn.Module):
     """Two layers for each of `models` models. Returns [nodes, models * classes]."""
 
-    width: int
-    rate: float
-    lr: float
-    bytes_per_edge: int  # as the `scale` benchmark measures
+    defaults: ClassVar[Supervision]
+    bytes_per_edge: ClassVar[int]  # as the `scale` benchmark measures
 
-    def __init__(self, models: int, features: int, classes: int) -> None:
+    def __init__(self, models: int, features: int, classes: int, settings: Supervision) -> None:
         super().__init__()
+        self.width, self.rate = settings.width, settings.dropout
         first = glorot(models, features, self.width).detach()
         self.first = nn.Parameter(first.transpose(0, 1).flatten(1).contiguous())
         self.second = glorot(models, self.width, classes)
         self.biases = nn.ModuleList([Bias(models * self.width), Bias(models * classes)])
 
     def first_map(self, view: View) -> Tensor:
-        return drop_features(view.x, self.rate, self.training) @ self.first
+        return drop_features(view.packed, self.rate, self.training) @ self.first
 
     def second_map(self, h: Tensor) -> Tensor:
         h = dropout(h, self.rate, self.training).view(len(h), -1, self.width)
@@ -42,7 +64,8 @@ class SideBySide(nn.Module):
 
 
 class SupervisedGCN(SideBySide):
-    width, rate, lr, bytes_per_edge = 16, 0.5, 0.01, 250
+    defaults = Supervision(width=16, dropout=0.5, lr=0.01)
+    bytes_per_edge = 250
 
     def forward(self, view: View) -> Tensor:
         h = self.biases[0](view.adjacency @ self.first_map(view)).relu()
@@ -50,13 +73,13 @@ class SupervisedGCN(SideBySide):
 
 
 class SupervisedGAT(SideBySide):
-    width, rate, lr, bytes_per_edge = 64, 0.6, 0.005, 1400
+    defaults = Supervision(width=64, dropout=0.6, lr=0.005, heads=8)
+    bytes_per_edge = 1400
 
-    def __init__(self, models: int, features: int, classes: int) -> None:
-        super().__init__(models, features, classes)
-        self.attend = nn.ModuleList(
-            [Attend(models * 8, 8, self.rate), Attend(models, classes, self.rate)]
-        )
+    def __init__(self, models: int, features: int, classes: int, settings: Supervision) -> None:
+        super().__init__(models, features, classes, settings)
+        hidden = Attend(models * settings.heads, self.width // settings.heads, self.rate)
+        self.attend = nn.ModuleList([hidden, Attend(models, classes, self.rate)])
 
     def forward(self, view: View) -> Tensor:
         h = F.elu(self.biases[0](self.attend[0](self.first_map(view), view.adjacency.pattern)))
@@ -66,56 +89,54 @@ class SupervisedGAT(SideBySide):
 SUPERVISED: dict[str, type[SideBySide]] = {"gcn": SupervisedGCN, "gat": SupervisedGAT}
 
 
+@stage()
 def supervised_predictions(
-    graph: TextGraph, x: Tensor, method: str, splits: Split, seed: int, epochs: int | None = None
+    graph: TextGraph,
+    x: Tensor,
+    architecture: type[SideBySide],
+    settings: Supervision,
+    splits: Split,
+    seed: int,
 ) -> Tensor:
     """Each split's class for every node, at its best validation epoch: [splits, nodes]."""
-    architecture = choose("supervised method", method, SUPERVISED)
-    require_counts(epochs=epochs)
     runtime.require_memory(
         1e9 + 16 * x.numel() + architecture.bytes_per_edge * graph.num_edges,
-        f"{method} on {graph.num_nodes:,} nodes and {graph.num_edges:,} edges",
+        f"{architecture.__name__} on {graph.num_nodes:,} nodes and {graph.num_edges:,} edges",
         "Use fewer features, or a sample of the graph (max_nodes).",
     )
-    view = View.of(graph, x)
+    view, device = View.of(graph, x), runtime.device()
     at_once = max(1, MAX_ENTRIES // (8 * len(view.adjacency.values)))
-    labels, parts = graph.labels.to(runtime.device()), []
+    labels, parts = graph.labels.to(device), []
     with runtime.seeded(seed):
         for train, val in zip(splits.train.split(at_once), splits.val.split(at_once), strict=True):
-            model = architecture(len(train), view.width, len(graph.class_names)).to(labels.device)
-            train, val = train.to(labels.device), val.to(labels.device)
-            parts.append(_fit(model, view, labels, train, val, epochs or EPOCHS, method))
-    return torch.cat(parts).cpu()
+            model = architecture(len(train), view.width, len(graph.class_names), settings).to(
+                device
+            )
+            parts.append(_fit(model, settings, view, labels, train.to(device), val.to(device)))
+    return torch.cat(parts).int().cpu()
 
 
 def _fit(
-    model: SideBySide,
-    view: View,
-    labels: Tensor,
-    train: Tensor,
-    val: Tensor,
-    epochs: int,
-    name: str,
+    model: SideBySide, settings: Supervision, view: View, labels: Tensor, train: Tensor, val: Tensor
 ) -> Tensor:
     def logits() -> Tensor:
-        with runtime.mixed_precision():
-            return model(view).float().view(len(labels), len(train), -1).transpose(0, 1)
+        return model(view).float().view(len(labels), len(train), -1).transpose(0, 1)
+
+    def loss(_: int) -> Tensor:
+        model.train()
+        losses = F.cross_entropy(logits()[own, train].mT, labels[train], reduction="none")
+        return losses.mean(1).sum()
 
     optimiser = torch.optim.Adam(
-        model.parameters(), model.lr, weight_decay=WEIGHT_DECAY, fused=True
+        model.parameters(), settings.lr, weight_decay=settings.weight_decay, fused=True
     )
     own = torch.arange(len(train), device=labels.device)[:, None]
     best = labels.new_full((len(train),), -1)
     predictions = labels.new_zeros(len(train), len(labels))
-    for epoch in progress(range(1, epochs + 1), name):
-        model.train()
-        losses = F.cross_entropy(logits()[own, train].mT, labels[train], reduction="none")
-        optimiser.zero_grad()
-        losses.mean(1).sum().backward()
-        optimiser.step()
-        if epoch % VALIDATE_EVERY == 0 or epoch == epochs:
+    for epoch, _ in enumerate(optimise(type(model).__name__, loss, optimiser, settings.epochs), 1):
+        if epoch % VALIDATE_EVERY == 0 or epoch == settings.epochs:
             model.eval()
-            with torch.no_grad():
+            with torch.no_grad(), runtime.mixed_precision():
                 current = logits().argmax(2)
             right = (current[own, val] == labels[val]).sum(1)
             predictions[right >= best] = current[right >= best]

@@ -16,10 +16,12 @@ SPARSE_BELOW = 0.05  # features with a smaller share of non-zeros are multiplied
 
 @dataclass(frozen=True, eq=False)
 class View:
-    dense: Tensor  # [nodes, features]
-    x: Tensor | Sparse  # the same, in the form that multiplies fastest
-    edges: Edges
-    adjacency: Sparse
+    """`x` and `edge_index` are what PyTorch Geometric's layers take, with this view's masking."""
+
+    unmasked: Tensor  # [nodes, features]
+    packed: Tensor | Sparse  # the same, in the form that multiplies fastest
+    all_edges: Edges
+    adjacency: Sparse  # of the edges that are kept
     kept_features: Tensor | None = None
 
     @staticmethod
@@ -34,29 +36,42 @@ class View:
 
     @property
     def width(self) -> int:
-        return self.dense.shape[1]
+        return self.unmasked.shape[1]
+
+    @cached_property
+    def x(self) -> Tensor:
+        """[nodes, features], with zeros in the dropped columns."""
+        return self.unmasked if self.kept_features is None else self.unmasked * self.kept_features
+
+    @cached_property
+    def edge_index(self) -> Tensor:
+        """[2, 2 * edges]: the kept edges, in both directions."""
+        pattern = self.adjacency.pattern
+        return torch.stack([pattern.columns, pattern.rows])[:, pattern.columns != pattern.rows]
 
     def masked(self, edge_drop: float, feature_drop: float) -> "View":
         """Drop whole edges and whole feature columns."""
         if not edge_drop and not feature_drop:
             return self
         kept = torch.rand(self.width, device=runtime.device()) >= feature_drop
-        adjacency = self.edges.adjacency(self.edges.draw(edge_drop))
+        adjacency = self.all_edges.adjacency(self.all_edges.draw(edge_drop))
         return replace(self, adjacency=adjacency, kept_features=kept)
 
     def convolve(self, weight: Tensor) -> Tensor:
         """A X W, in the cheaper order."""
         kept = self.kept_features
-        if isinstance(self.x, Sparse) or self.width > 2 * weight.shape[1]:
+        if isinstance(self.packed, Sparse) or self.width > 2 * weight.shape[1]:
             # Masking W's rows is masking X's columns, with no copy.
-            return self.adjacency @ (self.x @ (weight if kept is None else weight * kept[:, None]))
+            return self.adjacency @ (
+                self.packed @ (weight if kept is None else weight * kept[:, None])
+            )
         return self._aggregated @ (weight if kept is None else weight[kept])
 
     @cached_property
     def _aggregated(self) -> Tensor:
         """A X, without the dropped columns. It needs no backward pass, and BGRL uses it twice."""
-        assert isinstance(self.x, Tensor)
+        assert isinstance(self.packed, Tensor)
         if self.kept_features is None:
-            return self.adjacency @ self.x
+            return self.adjacency @ self.packed
         columns = self.kept_features.nonzero().T
-        return self.adjacency @ self.x.gather(1, columns.expand(len(self.x), -1))
+        return self.adjacency @ self.packed.gather(1, columns.expand(len(self.packed), -1))

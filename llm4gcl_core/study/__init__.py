@@ -1,15 +1,13 @@
-"""The study layer: trials, their cache, tables, plots and notebooks.
+"""What a notebook gets beside the public functions: the sweep, comparisons, and the run."""
 
-A notebook needs only what is exported here.
-"""
-
-from llm4gcl_core.study.claims import best, chosen, mean, varies, worst
-from llm4gcl_core.study.plots import Bars, Curves, Frontier, Scatters, Subgraphs
-from llm4gcl_core.study.study import Study
-from llm4gcl_core.study.tables import Listing, Table
-from llm4gcl_core.study.trial import QATrial, Trial
+from llm4gcl_core.study.claims import Scores, best, chosen, intervals, mean, varies, worst
+from llm4gcl_core.study.names import colours, named
+from llm4gcl_core.study.results import load_rows
+from llm4gcl_core.study.run import Run
+from llm4gcl_core.study.sweeps import sweep
+from llm4gcl_core.study.tables import table
 
 __all__ = [
-    "Bars", "Curves", "Frontier", "Listing", "QATrial", "Scatters", "Study", "Subgraphs", "Table",
-    "Trial", "best", "chosen", "mean", "varies", "worst",
+    "Run", "Scores", "best", "chosen", "colours", "intervals", "load_rows", "mean", "named",
+    "sweep", "table", "varies", "worst",
 ]  # fmt: skip

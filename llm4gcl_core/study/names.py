@@ -1,14 +1,20 @@
 """How methods, features and columns are named and coloured in every table and plot."""
 
+import textwrap
+from collections.abc import Iterable
+from functools import partial
+from itertools import cycle
+
 import pandas as pd
 
+CODED = ("method", "features", "prompt")  # the columns that hold the project's codes
 NAMES = {
     "gcn": "GCN", "gat": "GAT", "graphcl": "GraphCL", "bgrl": "BGRL", "gbt": "GBT",
-    "graphmae": "GraphMAE", "s2gae": "S2GAE", "embed": "embed (recipe)",
+    "graphmae": "GraphMAE", "s2gae": "S2GAE", "embed": "embed",
     "alone": "Features alone", "smoothed": "Smoothed features", "untrained": "Untrained GNN",
     "shallow": "Shallow", "fix": "FIX (pooled)", "fix_cls": "FIX (first token)", "mlm": "MLM",
     "tacl": "TACL", "giant": "GIANT", "sas": "SAS", "idr": "IDR", "sar": "SAR", "gsa": "GSA",
-    "mixture": "Mixture", "llm_only": "LLM only", "classify": "classify (recipe)",
+    "mixture": "Mixture", "llm_only": "LLM only", "classify": "classify",
     "hard_prompt_1": "Hard prompt 1", "hard_prompt_2": "Hard prompt 2",
     "hard_prompt_3": "Hard prompt 3", "flatten_relevance": "KG flattening, relevance",
     "flatten_breadth_first": "KG flattening, breadth first", "kaping_one_hop": "KAPING, one hop",
@@ -20,8 +26,9 @@ NAMES = {
     "gnp_dataset_prompt": "GNP + data-set prompt", "gnp_relational": "GNP, relational GNN",
 }  # fmt: skip
 HEADINGS = {
-    "dataset": "Data set", "shots": "Labels per class", "accuracy": "Accuracy (%)", "llm": "LLM",
+    "dataset": "Data set", "shots": "Shots", "accuracy": "Accuracy (%)", "llm": "LLM",
     "seconds": "Compute time (s)", "requests": "LLM calls", "cost": "Cost (US$)",
+    "labels_per_class": "Labels per class", "macro_f1": "Macro-F1 (%)",
     "gnn_layers": "GNN layers", "nmi": "k-means NMI", "neighbour_accuracy": "1-NN accuracy (%)",
 }  # fmt: skip
 
@@ -44,24 +51,34 @@ def shown(column: str, value: object) -> str:
     """Only the project's own codes are renamed: a user's data set called "gcn" is not."""
     if pd.isna(value):
         return "–"
+    if isinstance(value, float) and value.is_integer():
+        return f"{value:,.0f}"
     if isinstance(value, float):
-        return (
-            f"{value:,.0f}"
-            if value.is_integer()
-            else f"{value:.3g}"
-            if abs(value) < 100
-            else f"{value:,.1f}"
-        )
-    return (
-        NAMES.get(str(value), str(value))
-        if column in ("method", "features", "prompt")
-        else str(value)
-    )
+        return f"{value:.3g}" if abs(value) < 100 else f"{value:,.1f}"
+    return NAMES.get(str(value), str(value)) if column in CODED else str(value)
 
 
 def heading(column: str) -> str:
     return HEADINGS.get(column, column.replace("_", " ").capitalize())
 
 
-def colour(value: object, position: int) -> str:
-    return COLOURS.get(str(value), PALETTE[position % len(PALETTE)])
+def named(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows as a reader should see them: "Method" for `method`, and "BGRL" for "bgrl"."""
+
+    def name(column: str, value: str) -> str:
+        text = textwrap.fill(shown(column, value), 46)  # a wider legend leaves no room for the plot
+        return f" {text}" if text.startswith("_") else text  # or a legend would leave it out
+
+    rows = rows.reset_index(drop=True)
+    for column in rows.select_dtypes("str"):
+        rows[column] = rows[column].map(partial(name, column), na_action="ignore")
+    return rows.rename(columns=heading)
+
+
+def colours(names: Iterable[str]) -> dict[str, str]:
+    """A seaborn palette for a column of `named` rows. A method has one colour in every plot."""
+    own = {NAMES[code]: colour for code, colour in COLOURS.items()}
+    distinct = list(dict.fromkeys(names))
+    taken = {own[name] for name in distinct if name in own}
+    free = cycle([colour for colour in PALETTE if colour not in taken] or PALETTE)
+    return {name: own.get(name) or next(free) for name in distinct}

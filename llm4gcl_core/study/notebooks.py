@@ -1,9 +1,12 @@
 """Find the notebooks, and run them headless through papermill."""
 
+import ast
 import logging
+import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +17,16 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from traitlets import default
 
+from llm4gcl_core import progress, runtime
 from llm4gcl_core.errors import InputError, RunError, choose, require_known
 from llm4gcl_core.files import atomic
 from llm4gcl_core.study import results
-from llm4gcl_core.study.settings import Settings, load_settings
+from llm4gcl_core.study.settings import RUN_WIDE, assignments, resolve
 
 PACKAGE = Path(__file__).parent.parent
 # A wheel carries the notebooks inside the package; a clone has them beside it.
 SHIPPED = next(p for p in (PACKAGE / "notebooks", PACKAGE.parent / "notebooks") if p.is_dir())
 TOUR = "00"
-# These describe the run, and are no mistake beside a notebook that has no use for them.
-RUN_WIDE = {"profile", "out", "jobs", "scheduler", "llm", "base_url", "max_cost", "llm_options"}
 
 
 class OwnKernel(AsyncKernelManager):
@@ -56,34 +58,51 @@ def copy_notebooks(folder: Path) -> Path:
     return target
 
 
+def code_cells(path: Path, tag: str | None = None) -> list[str]:
+    try:
+        cells = nbformat.read(path, 4).cells
+    except (ValueError, nbformat.ValidationError) as error:
+        raise InputError(f"{path} is not a notebook: {error}") from None
+    code = [cell for cell in cells if cell.cell_type == "code"]
+    return [cell.source for cell in code if tag is None or tag in cell.metadata.get("tags", [])]
+
+
+def declared_parameters(path: Path) -> tuple[set[str], dict[str, Any]]:
+    """The names in a notebook's parameters cell, and those of their values that are literals."""
+    expressions, values = assignments("\n".join(code_cells(path, "parameters"))), {}
+    for name, expression in expressions.items():
+        with suppress(ValueError):
+            values[name] = ast.literal_eval(expression)
+    return set(expressions), values
+
+
 def run_notebooks(
-    numbers: Sequence[str], parameters: dict[str, Any]
+    numbers: Sequence[str], given: dict[str, Any]
 ) -> Iterator[tuple[Path, results.Saved | None]]:
     """Run each in turn, and yield the output folder with its results.
 
-    Each notebook gets the parameters that it declares, and what is left of `max_cost`.
+    Each notebook gets the values in force for its parameters, and what is left of `max_cost`.
     """
     available = find_notebooks()
     wanted = [number.zfill(2) for number in numbers] or [n for n in available if n != TOUR]
     paths = [choose("notebook", number, available) for number in wanted]
-    declared = {path: set(papermill.inspect_notebook(str(path))) for path in paths}
-    for name in parameters:
-        require_known("parameter", name, RUN_WIDE.union(*declared.values()))
-    known = {name: value for name, value in parameters.items() if name in Settings.model_fields}
-    settings = [load_settings(path.stem, known) for path in paths]
+    declared = {path: declared_parameters(path) for path in paths}
+    for name in given:
+        require_known("parameter", name, RUN_WIDE.union(*(names for names, _ in declared.values())))
+    resolved = {path: resolve(path.stem, declared[path][1], given) for path in paths}
+    runtime.precision()  # a bad device or precision is an error here, before any kernel starts
+    os.environ["LLM4GCL_PROGRESS"] = progress.style()  # a kernel cannot tell a terminal from a log
 
     spent = 0.0
-    for path, setting in zip(paths, settings, strict=True):
+    for path, (settings, values) in resolved.items():
         print(f"Running {path.name}", file=sys.stderr)
-        given = parameters | {
-            "out": str(setting.out),
-            "max_cost": max(0.0, setting.max_cost - spent),
-        }
-        _execute(path, {k: v for k, v in given.items() if k in declared[path]}, setting.out)
-        folder = setting.out / "results" / path.stem
-        saved = results.load_notebook(folder) if folder.is_dir() else None
+        out = Path(str(settings.out))
+        values = given | values | {"out": str(out), "max_cost": max(0.0, settings.max_cost - spent)}
+        _execute(path, {k: v for k, v in values.items() if k in declared[path][0]}, out)
+        folder = out / "results" / path.stem
+        saved = results.load(folder) if folder.is_dir() else None
         spent += saved.record["spent"] if saved else 0
-        yield setting.out, saved
+        yield out, saved
 
 
 def _execute(path: Path, parameters: dict[str, Any], out: Path) -> None:

@@ -1,46 +1,55 @@
-"""Draw a run's figures and its self-contained report, from `results/` alone."""
+"""A run's `figures/` folder, and its self-contained report."""
 
+import json
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import jinja2
 
 from llm4gcl_core.files import atomic, write_text
-from llm4gcl_core.study import results
-from llm4gcl_core.study.plots import Plot
-from llm4gcl_core.study.tables import Verdicts
+from llm4gcl_core.study import results, verdicts
 
 PAGE = Path(__file__).with_name("report.html.jinja")
+PUBLISHED = (".png", ".pdf", ".md", ".tex")
+
+
+def _figure_path(out: Path, notebook: str, exhibit: str, suffix: str) -> Path:
+    return out / "figures" / Path(f"{notebook.split('_')[0]}_{exhibit}{suffix}").name
 
 
 def write_figures(out: Path, notebook: results.Saved) -> None:
-    for exhibit, rows in notebook.exhibits:
-        for suffix, content in exhibit.files(rows).items():
-            with atomic(results.figure_path(out, notebook.name, exhibit.name, suffix)) as draft:
-                draft.write_bytes(content)
+    for exhibit in notebook.exhibits:
+        for suffix in exhibit.files.keys() & PUBLISHED:
+            with atomic(_figure_path(out, notebook.name, exhibit.name, suffix)) as draft:
+                draft.write_bytes(exhibit.files[suffix])
 
 
-def write_report(out: Path) -> None:
-    sections, scoreboard = [], []
-    for notebook in results.load(out):
-        claims, exhibits = [], []
-        for exhibit, rows in notebook.exhibits:
-            if isinstance(exhibit, Verdicts):
-                claims += exhibit.cells(rows)[1:]
-                scoreboard.append(f"### {notebook.record['title']}\n\n{exhibit.summary(rows)}\n")
-            elif isinstance(exhibit, Plot):  # already drawn: the report only embeds the file
-                path = results.figure_path(out, notebook.name, exhibit.name, ".png")
-                exhibits.append(exhibit.html(rows, path.read_bytes() if path.exists() else None))
-            else:
-                exhibits.append(exhibit.html(rows))
-        sections.append(
-            {"name": notebook.name, **notebook.record, "claims": claims, "exhibits": exhibits}
-        )
+def remove_figures(out: Path, notebook: str) -> None:
+    """Those of the notebook's saved results. Files that the user put there stay."""
+    with suppress(OSError, ValueError, LookupError):
+        record = json.loads((out / "results" / notebook / results.RECORD).read_bytes())
+        for entry in record["exhibits"]:
+            name = entry["fields"]["name"] if record["format"] == 1 else entry[0]
+            for suffix in PUBLISHED:
+                _figure_path(out, notebook, name, suffix).unlink(missing_ok=True)
+
+
+def write_report(out: Path, notebooks: Sequence[results.Saved]) -> None:
+    sections = [
+        {
+            "name": notebook.name,
+            **notebook.record,
+            "claims": verdicts.as_text(notebook.verdicts).to_numpy().tolist(),
+            "exhibits": [e._repr_html_() for e in notebook.exhibits if e.name != verdicts.NAME],
+        }
+        for notebook in notebooks
+    ]
     page = jinja2.Template(PAGE.read_text(encoding="utf-8"), autoescape=True, trim_blocks=True)
     write_text(out / "report.html", page.render(sections=sections))
+    scoreboard = [
+        f"### {notebook.record['title']}\n\n{verdicts.scoreboard(notebook.verdicts)}\n"
+        for notebook in notebooks
+        if len(notebook.verdicts)
+    ]
     write_text(out / "figures" / "scoreboard.md", "\n".join(scoreboard))
-
-
-def redraw(out: Path) -> None:
-    for notebook in results.load(out):
-        write_figures(out, notebook)
-    write_report(out)

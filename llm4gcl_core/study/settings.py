@@ -1,6 +1,9 @@
-"""A notebook's settings: its profile, overridden by its parameters."""
+"""A notebook's parameters: the values in its cell, a profile's, and those given for a run."""
 
+import ast
+import hashlib
 import json
+import os
 import re
 import tomllib
 from collections.abc import Mapping
@@ -11,7 +14,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
-    NonNegativeFloat,
+    Field,
     NonNegativeInt,
     PositiveInt,
     ValidationError,
@@ -21,18 +24,23 @@ from llm4gcl_core.errors import InputError, require_known
 from llm4gcl_core.llm.base import host_of
 
 PROFILES = Path(__file__).parent / "profiles"
+CELL, INJECTED = "# Parameters", "# Parameters\n"  # how ours and papermill's begin
+# These describe a run, and are no mistake beside a notebook that has no use for them.
+RUN_WIDE = {"profile", "out", "jobs", "scheduler", "llm", "base_url", "max_cost", "llm_options"}
+DATA = ("dataset", "questions", "knowledge_graph")
 T = TypeVar("T")
 
 
 def _listed(value: Any) -> Any:
     """A command line gives a list as `5`, `1,5` or `[1, 5]`."""
-    if isinstance(value, str) and not Path(value).exists():
+    if isinstance(value, str) and not os.path.exists(value):
         return [part for part in re.split(r"""[\s"']*,[\s"']*""", value.strip("[]\"' ")) if part]
-    return value if isinstance(value, list | tuple) else [str(value)]
+    values = value if isinstance(value, list | tuple | range) else [value]
+    return [str(part) if isinstance(part, Path) else part for part in values]
 
 
 def _parsed(value: Any) -> Any:
-    return json.loads(value) if isinstance(value, str) else value
+    return json.loads(value) if isinstance(value, str) and value.lstrip().startswith("{") else value
 
 
 Many = Annotated[list[T], BeforeValidator(_listed)]
@@ -45,7 +53,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     profile: str
-    out: Path
+    out: Path | None = None
     dataset: Many[str]
     read_options: Options = {}
     max_nodes: PositiveInt | None = None
@@ -55,7 +63,7 @@ class Settings(BaseModel):
     seeds: PositiveInt
     splits: PositiveInt
     shots: Many[PositiveInt] = [1, 3, 5, 10, 15, 20, 50]
-    methods: Many[str] = ["graphcl", "bgrl", "gbt"]
+    methods: Many[str | type] = ["graphcl", "bgrl", "gbt"]
     epochs: PositiveInt | None = None
     hidden: Many[PositiveInt] | None = None
     supervised_epochs: PositiveInt | None = None
@@ -64,21 +72,22 @@ class Settings(BaseModel):
     model: str
     plain_model: str
     backbones: Many[str]
-    backbones_by_dataset: dict[str, list[str]] = {}
+    backbones_by_dataset: Annotated[dict[str, list[str]], BeforeValidator(_parsed)] = {}
     text_epochs: PositiveInt | None = None
     max_steps: PositiveInt | None = None
     text_options: Options = {}
     tsne_points: PositiveInt = 3000
 
     llm: str | None = None
-    llm_by_dataset: dict[str, str] = {}
+    llm_by_dataset: Annotated[dict[str, str], BeforeValidator(_parsed)] = {}
     base_url: str | None = None
-    max_cost: NonNegativeFloat = 5.0
+    max_cost: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 5.0
     llm_options: Options = {}
     prompts: Many[str] = ["sas", "idr", "sar"]
+    templates: Annotated[dict[str, str] | str, BeforeValidator(_parsed)] = {}
     neighbours: PositiveInt = 10
     candidates: PositiveInt = 20
-    budgets: Many[float] = [0, 0.02, 0.05, 0.1, 0.2]
+    budgets: Many[Annotated[float, Field(ge=0, le=1)]] = [0, 0.02, 0.05, 0.1, 0.2]
 
     questions: Many[str] = ["hpo"]
     knowledge_graph: str | None = None
@@ -90,10 +99,40 @@ class Settings(BaseModel):
     gnp_options: Options = {}
 
 
-def load_settings(notebook: str, parameters: Mapping[str, Any]) -> Settings:
+def resolve(
+    notebook: str, in_cell: Mapping[str, Any], given: Mapping[str, Any]
+) -> tuple[Settings, dict[str, Any]]:
+    """The settings in force, and the value of each parameter in the notebook's cell.
+
+    A shipped cell holds the quick profile. So a value that differs from it was edited, and wins
+    over any profile. What is given for the run wins over both.
+    """
+    quick, as_in_cell = (
+        _settings(notebook, {**values, "profile": "quick"}) for values in ({}, in_cell)
+    )
+    edited = {k: v for k, v in in_cell.items() if getattr(as_in_cell, k, v) != getattr(quick, k, v)}
+    chosen = edited | {"profile": in_cell.get("profile")} | dict(given)
+    for name in ("llm", "backbones"):
+        if chosen.get(name):
+            chosen.setdefault(f"{name}_by_dataset", {})
+    settings = _settings(notebook, chosen)
+    values = {name: getattr(settings, name, given.get(name, own)) for name, own in in_cell.items()}
+    values.pop("out", None)  # it stays None in the notebook, to follow the data
+    out = settings.out or _default_folder(
+        settings, _settings(notebook, {"profile": settings.profile})
+    )
+    return settings.model_copy(update={"out": out}), values
+
+
+def _settings(notebook: str, parameters: Mapping[str, Any]) -> Settings:
     """`profile` is a built-in profile's name, or the path of a TOML file like them."""
-    given = {name: value for name, value in parameters.items() if value is not None}
-    name = str(given.get("profile", "quick"))
+    fields = Settings.model_fields
+    given = {
+        name: value
+        for name, value in parameters.items()
+        if name in fields and (value is not None or fields[name].default is None)
+    }
+    name = str(given.pop("profile", "quick"))
     if not name.endswith(".toml"):
         require_known("profile", name, [path.stem for path in PROFILES.glob("*.toml")])
     path = Path(name) if name.endswith(".toml") else PROFILES / f"{name}.toml"
@@ -102,25 +141,52 @@ def load_settings(notebook: str, parameters: Mapping[str, Any]) -> Settings:
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the profile {path}: {error}") from None
     own = profile.pop("notebook", {}).get(notebook.split("_")[0], {})
-    if "base_url" in given:
+    if given.get("base_url"):
         host_of(str(given["base_url"]))  # before papermill writes it into a notebook
-    given |= {f"{name}_by_dataset": {} for name in ("llm", "backbones") if name in given}
     try:
-        return Settings(
-            **{"profile": name, "out": Path("runs", path.stem), **profile, **own, **given}
-        )
+        return Settings(**{"profile": name, **profile, **own, **given})
     except ValidationError as error:
         problems = (f"{p['loc'][0]}: {p['msg']}" for p in error.errors())
         raise InputError(f"Bad setting. {'; '.join(problems)}.") from None
 
 
-def notebook_parameters(namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings among a notebook's variables.
+def _default_folder(settings: Settings, profile: Settings) -> Path:
+    """runs/<profile>; other data than the profile's adds its names, so as to replace nothing."""
+    words = [Path(settings.profile).stem]
+    for name in DATA:
+        if (sources := getattr(settings, name)) != getattr(profile, name):
+            words += map(_folder_word, _listed([] if sources is None else sources))
+    return Path("runs", "-".join(words))
 
-    papermill only warns about a mistyped `-p` name, so its injected cell is checked here.
+
+def _folder_word(source: str) -> str:
+    path = Path(source).expanduser()
+    if not path.exists():
+        return re.sub(r"\W+", "_", source)
+    place = hashlib.sha256(bytes(path.resolve())).hexdigest()[:4]  # two files may share a name
+    return re.sub(r"\W+", "_", f"{path.resolve().name.split('.')[0][:30]}_{place}")
+
+
+def assignments(cell: str) -> dict[str, ast.expr]:
+    """The names that a cell sets, each with its expression."""
+    found: dict[str, ast.expr] = {}
+    for line in ast.parse(cell).body:
+        if isinstance(line, ast.Assign | ast.AnnAssign) and line.value:
+            targets = line.targets if isinstance(line, ast.Assign) else [line.target]
+            found |= {target.id: line.value for target in targets if isinstance(target, ast.Name)}
+    return found
+
+
+def notebook_parameters(variables: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The values of a running notebook's parameters, and those of them that papermill set.
+
+    papermill only warns about a mistyped `-p` name, so its cell is checked here.
     """
-    for cell in namespace.get("In", []):
-        if cell.startswith("# Parameters\n"):
-            for name in re.findall(r"^(\w+) = ", cell, re.M):
-                require_known("parameter", name, Settings.model_fields)
-    return {name: namespace[name] for name in Settings.model_fields if name in namespace}
+    cells = [cell for cell in variables.get("In", []) if cell.startswith(CELL)]
+    own = [cell for cell in cells if not cell.startswith(INJECTED)]
+    declared = assignments(own[-1]) if own else Settings.model_fields
+    injected = assignments(cells[-1]) if cells and cells[-1].startswith(INJECTED) else {}
+    for name in injected:
+        require_known("parameter", name, [*declared, *Settings.model_fields])
+    in_cell = {name: variables[name] for name in declared if name in variables}
+    return in_cell, {name: variables[name] for name in injected}

@@ -7,10 +7,10 @@ import torch.nn.functional as F
 
 import llm4gcl_core as gcl
 from llm4gcl_core.encoders.finetune import Tuning, default_epochs
-from llm4gcl_core.encoders.giant import GIANT
+from llm4gcl_core.encoders.giant import GIANT, SCALE
 from llm4gcl_core.encoders.mixture import mix_features
 from llm4gcl_core.encoders.shallow import words
-from llm4gcl_core.encoders.tacl import TACL, TAU, tacl_loss
+from llm4gcl_core.encoders.tacl import TACL, tacl_loss
 from llm4gcl_core.encoders.transformer import DEFAULT_MODEL, TransformerEncoder
 from llm4gcl_core.maths.tree import balanced_tree
 from tests import made_up
@@ -79,11 +79,11 @@ def test_a_saved_encoder_loads_in_transformers(graph, tiny_bert, tmp_path):
 
 def test_tacl_loss_against_a_loop(graph):
     z, linked = torch.randn(90, 4), torch.tensor(graph.adjacency().toarray() > 0)
-    similarity, losses = F.normalize(z) @ F.normalize(z).T / TAU, []
+    similarity, losses = F.normalize(z) @ F.normalize(z).T / 0.3, []
     for node, positive in graph.edge_index.T.tolist():
         negatives = [other for other in range(90) if other != node and not linked[node, other]]
         losses.append(-similarity[node, [positive, *negatives]].log_softmax(0)[0])
-    torch.testing.assert_close(tacl_loss(z, linked, positives=90), torch.stack(losses).mean())
+    torch.testing.assert_close(tacl_loss(z, linked, 0.3, positives=90), torch.stack(losses).mean())
 
 
 @pytest.mark.parametrize(("hops", "expected"), [(1, [1]), (2, [1, 2])])
@@ -130,6 +130,42 @@ def test_giants_targets_are_the_clusters_of_the_neighbours(tiny_bert):
         assert set(giant.targets(np.array([7]), level)[0].nonzero()[:, 0].tolist()) == set(
             leaves >> shift
         )
+
+
+def test_giants_loss_is_a_squared_hinge_over_the_children_of_true_parents(tiny_bert):
+    torch.manual_seed(0)
+    graph = made_up.graph(1200)
+    giant, nodes = GIANT(TransformerEncoder(tiny_bert), graph, Tuning()), np.arange(6)
+    for head in giant.heads:
+        head.data.normal_()
+    coarse, fine = giant.heads
+    losses = []
+    for node, vector in zip(nodes, giant.encoder(graph.texts[:6]), strict=True):
+        z = torch.cat([SCALE * F.normalize(vector, dim=0), torch.ones(1)])
+        leaves = set(giant.leaves[graph.edge_index[1, graph.edge_index[0] == node].numpy()])
+        parents = {leaf // 2 for leaf in leaves}
+        scored = [(coarse[c] @ z, c in parents) for c in range(8)]
+        scored += [
+            ((coarse[c // 2] + fine[c]) @ z, c in leaves) for c in range(16) if c // 2 in parents
+        ]
+        losses.append(sum((1 - (s if holds else -s)).clamp(min=0) ** 2 for s, holds in scored))
+    torch.testing.assert_close(giant.loss(nodes, done=0.9), torch.stack(losses).mean())
+
+
+@pytest.mark.parametrize(
+    ("features", "setting"),
+    [
+        ("tacl", {"temperature": 1.0}), ("tacl", {"positives": 1}), ("tacl", {"group_size": 2}),
+        ("tacl", {"word_lr": 0}), ("giant", {"leaf_size": 4}), ("giant", {"head_lr": 1.0}),
+        ("mlm", {"masked": 0.5}),
+    ],
+)  # fmt: skip
+def test_no_objective_ignores_a_setting(graph, tiny_bert, features, setting):
+    usual, changed = (
+        gcl.encode_text(graph, features, tiny_bert, max_steps=3, batch_size=32, **more)
+        for more in ({}, setting)
+    )
+    assert not usual.equal(changed)
 
 
 def test_a_mixture_prefers_the_text_that_predicts_neighbours(graph):

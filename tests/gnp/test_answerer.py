@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 
 from llm4gcl_core import gnp
 from llm4gcl_core.gnp.facts import SELECTORS
-from llm4gcl_core.gnp.model import masked_edges
+from llm4gcl_core.gnp.model import GraphBatch, GraphPrompt, masked_edges
 from llm4gcl_core.gnp.variants import VARIANTS
 from tests import made_up
 
@@ -79,6 +81,24 @@ def test_the_shuffled_control_never_sees_its_own_subgraph(retriever, questions, 
     model = gnp.Answerer(retriever, "gnp_shuffled", tiny_t5)
     for question, graphs in zip(questions, model._subgraphs(questions), strict=True):
         assert not np.array_equal(graphs[0].entities, retriever(question)[0].entities)
+
+
+def test_the_link_loss_is_distmult_on_edges_that_the_gnn_did_not_see(retriever, questions):
+    torch.manual_seed(0)
+    batch = GraphBatch.of(retriever, list(map(retriever, questions)))
+    model = GraphPrompt(VARIANTS["gnp"], retriever.vectors.shape[1], 1, 16)
+    with torch.random.fork_rng():
+        hidden = masked_edges(batch.edges, len(batch.vectors), 0.3)
+        wrong_tails = torch.randint(len(batch.vectors), (int(hidden.sum()),))
+    rest = replace(batch, edges=batch.edges[:, ~hidden], relations=batch.relations[~hidden])
+    h = torch.nn.functional.layer_norm(model.encode(rest), (64,))
+
+    def chance(head, tail):
+        return ((h[head] * model.relation.weight[0] * h[tail]).sum() / 64**0.5).sigmoid()
+
+    edges = zip(*batch.edges[:, hidden], wrong_tails, strict=True)
+    losses = [-(chance(a, b) * (1 - chance(a, wrong))).log() for a, b, wrong in edges]
+    torch.testing.assert_close(model.link_loss(batch), torch.stack(losses).mean())
 
 
 def test_both_directions_of_an_edge_are_masked_together():

@@ -7,14 +7,16 @@ import torch
 import torch.nn.functional as F
 from torch_geometric.nn import APPNP, GATConv, GCNConv
 
+import llm4gcl_core as gcl
 from llm4gcl_core.maths.edges import Edges
 from llm4gcl_core.maths.sparse import Sparse
 from llm4gcl_core.methods import layers
-from llm4gcl_core.methods.controls import smoothed
+from llm4gcl_core.methods.bgrl import BGRL
 from llm4gcl_core.methods.cosine import row_cosines
 from llm4gcl_core.methods.gbt import barlow_twins
 from llm4gcl_core.methods.graphmae import GraphMAE
 from llm4gcl_core.methods.info_nce import info_nce
+from llm4gcl_core.methods.s2gae import S2GAE
 from llm4gcl_core.methods.views import View
 
 
@@ -46,11 +48,12 @@ def test_sparse_product():
 @pytest.mark.parametrize(("features", "density"), [(8, 1.0), (100, 1.0), (100, 0.02)])
 def test_masked_convolution_is_gcnconv_on_the_masked_graph(graph, features, density):
     view = View.of(graph, torch.randn(90, features) * (torch.rand(90, features) < density))
-    assert isinstance(view.x, Sparse) == (density < 1)
-    keep, columns = view.edges.draw(0.5), torch.rand(features) > 0.3
-    view = replace(view, adjacency=view.edges.adjacency(keep), kept_features=columns)
+    assert isinstance(view.packed, Sparse) == (density < 1)
+    keep, columns = view.all_edges.draw(0.5), torch.rand(features) > 0.3
+    view = replace(view, adjacency=view.all_edges.adjacency(keep), kept_features=columns)
     conv = GCNConv(features, 16, bias=False)
-    reference = conv(view.dense * columns, graph.with_edges(graph.pairs[:, keep]).edge_index)
+    reference = conv(view.unmasked * columns, graph.with_edges(graph.pairs[:, keep]).edge_index)
+    torch.testing.assert_close(conv(view.x, view.edge_index), reference)
     assert_same(view.convolve(conv.lin.weight.T), reference, conv.lin.weight)
 
 
@@ -83,7 +86,9 @@ def test_graphmaes_reordered_decoder_is_a_gatconv(graph):
 
 def test_smoothing_is_appnp(graph):
     x = torch.randn(90, 4)
-    torch.testing.assert_close(smoothed(graph, x), APPNP(10, 0.2)(x, graph.edge_index))
+    torch.testing.assert_close(
+        gcl.pretrain(graph, x, "smoothed"), APPNP(10, 0.2)(x, graph.edge_index)
+    )
 
 
 def dense_info_nce(first, second, tau):
@@ -134,3 +139,46 @@ def test_dropout_drops_its_rate_and_keeps_the_mean():
     dropped = layers.dropout(torch.ones(301, 333), 0.6)
     assert (dropped == 0).float().mean() == pytest.approx(0.6, abs=0.01)
     assert dropped.mean() == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize(("done", "momentum"), [(0, 0.8), (0.5, 0.9), (1, 1.0)])
+def test_bgrls_target_is_a_moving_average_with_rising_momentum(done, momentum):
+    model = BGRL(6, replace(BGRL.defaults, hidden=(8, 4), momentum=0.8))
+    flat = torch.nn.utils.parameters_to_vector
+    online, target = flat(model.encoder.parameters()), flat(model.target.parameters())
+    model.after_step(done)
+    expected = momentum * target + (1 - momentum) * online
+    torch.testing.assert_close(flat(model.target.parameters()), expected)
+    assert flat(model.encoder.parameters()).equal(online)
+
+
+def test_bgrl_predicts_the_other_views_target_and_sends_it_no_gradient(graph):
+    model = BGRL(6, replace(BGRL.defaults, hidden=(8, 4)))
+    a, b = (View.of(graph, torch.randn(90, 6)) for _ in range(2))
+    reference = 2 - sum(
+        F.cosine_similarity(model.predictor(model.encoder(one)), model.target(other)).mean()
+        for one, other in ((a, b), (b, a))
+    )
+    loss = model.loss(a, b)
+    assert_same(loss, reference, list(model.encoder.parameters()))
+    loss.backward()
+    assert all(weight.grad is None for weight in model.target.parameters())
+
+
+def test_s2gae_tells_hidden_edges_from_random_pairs_on_the_rest_of_the_graph(graph):
+    model = S2GAE(6, replace(S2GAE.defaults, hidden=(8, 8), dropout=0.0))
+    x = torch.randn(90, 6)
+    with torch.random.fork_rng():
+        keep = torch.rand(graph.num_edges) >= 0.5
+        hidden = graph.pairs[:, ~keep][:, torch.randperm(int((~keep).sum()))]
+        random_pairs = torch.randint_like(hidden, 90)
+    layers = model.encoder.layers(View.of(graph.with_edges(graph.pairs[:, keep]), x))
+
+    def loss(pairs, is_edge):
+        h = torch.cat([a[pairs[0]] * b[pairs[1]] for a in layers for b in layers], dim=1)
+        logits = model.output(model.hidden[1](model.hidden[0](h).relu()).relu())
+        return F.binary_cross_entropy_with_logits(logits, torch.full_like(logits, is_edge))
+
+    view = View.of(graph, x)
+    reference = loss(hidden, 1) + loss(random_pairs, 0)
+    assert_same(model.objective(view, view), reference, list(model.parameters()))

@@ -1,8 +1,14 @@
 import json
+import sys
+from itertools import count
 
+import matplotlib.pyplot as plt
 import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.display import display
+from traitlets.config import Config
 
-from llm4gcl_core.study import Study
+from llm4gcl_core.study.notebooks import code_cells, find_notebooks
 from tests import made_up
 
 CLASSES = ("$x_1 & <b>50%", "=1+1", "_007")
@@ -23,14 +29,55 @@ def tiny(folder, tmp_path, tiny_bert):
 
 
 @pytest.fixture
-def study(tiny):
-    return lambda **changes: Study("01_test", "A test", tiny | changes)
-
-
-@pytest.fixture
 def run(command):
     def with_parameters(*words, **parameters):
         pairs = (("-p", name, json.dumps(value)) for name, value in parameters.items())
         return command("run", *words, *(word for pair in pairs for word in pair))
 
     return with_parameters
+
+
+class Lab:
+    """A notebook as JupyterLab runs it: cells with ids, in any order, in this process."""
+
+    def __init__(self, shell):
+        self.shell, self.variables, self.new_ids = shell, shell.user_ns, count(100)
+
+    def open(self, number, **parameters):
+        self.cells = code_cells(find_notebooks()[number])
+        self.edit_parameters(**parameters)
+        return self
+
+    def edit_parameters(self, **parameters):
+        declared = {k: v for k, v in parameters.items() if f"\n{k} = " in self.cells[1]}
+        self.cells[1] += "".join(f"\n{name} = {value!r}" for name, value in declared.items())
+
+    def run(self, *positions):
+        for position in positions or range(len(self.cells)):
+            self.execute(self.cells[position], position % len(self.cells))
+        return self
+
+    def execute(self, source, position=None):
+        cell_id = str(next(self.new_ids) if position is None else position)
+        self.shell.run_cell(source, store_history=True, cell_id=cell_id).raise_error()
+
+    def verdicts(self):
+        rows = self.variables["run"].gathered().verdicts
+        return dict(zip(rows["claim"], rows["verdict"], strict=True))
+
+
+@pytest.fixture
+def lab(monkeypatch, tmp_path):
+    def show_figures():
+        for number in plt.get_fignums():
+            display(plt.figure(number))
+        plt.close("all")
+
+    plt.switch_backend("agg")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+    shell.events.register("post_execute", show_figures)
+    with plt.rc_context():
+        yield Lab(shell)
+    InteractiveShell.clear_instance()

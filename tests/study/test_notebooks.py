@@ -1,6 +1,7 @@
 """Every notebook through papermill, at a tiny size."""
 
 import json
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -11,7 +12,8 @@ import pandas as pd
 import papermill
 import pytest
 
-from llm4gcl_core.study.notebooks import SHIPPED, find_notebooks
+from llm4gcl_core.study.notebooks import SHIPPED, declared_parameters, find_notebooks
+from llm4gcl_core.study.settings import _settings
 from tests import layouts, made_up
 
 KEY = "sk-test-0123456789abcdef"
@@ -21,6 +23,13 @@ def test_notebooks_are_committed_without_outputs():
     assert list(find_notebooks()) == [f"0{number}" for number in range(9)]
     for path in find_notebooks().values():
         assert not any(cell.get("outputs") for cell in nbformat.read(path, 4).cells)
+
+
+@pytest.mark.parametrize("number", [number for number in find_notebooks() if number != "00"])
+def test_a_parameters_cell_shows_the_quick_profile(number):
+    names, values = declared_parameters(find_notebooks()[number])
+    quick = _settings(number, {})
+    assert values == {name: getattr(quick, name) for name in names}
 
 
 def test_the_whole_study_on_a_users_graph(
@@ -49,9 +58,9 @@ def test_the_whole_study_on_a_users_graph(
     assert len(list(out.glob("notebooks/*.ipynb"))) == 9
     tables = [pd.read_csv(path) for path in sorted(out.glob("results/*.csv"))]
     assert len(tables) == 8
-    assert all({"dataset", "method", "accuracy", "val_accuracy"} <= set(table) for table in tables)
+    assert all({"dataset", "method", "accuracy", "settings"} <= set(table) for table in tables)
     assert {"llm_only", "gnp", "gnp_shuffled"} <= set(tables[6]["method"])
-    assert len(list(tmp_path.glob("cache/stages/encoders/*/seconds"))) == 4  # 3 objectives, RoBERTa
+    assert len(list(tmp_path.glob("cache/stages/fine_tuning/*[!k]"))) == 4  # 3 objectives, RoBERTa
     assert len(server.answered) == len(set(server.answered))
 
     verdicts = pd.concat(map(pd.read_csv, out.glob("results/*/verdicts.csv")))
@@ -72,12 +81,27 @@ def test_the_whole_study_on_a_users_graph(
     assert {path.suffix for path in drawn} == {".png", ".pdf", ".md", ".tex"}
     for path in drawn:
         path.unlink()
+    for needless in (tiny["dataset"], tmp_path / "cache", tmp_path / "roberta", out / "notebooks"):
+        shutil.rmtree(needless)
+    said, asked = [], len(server.requests)
+    monkeypatch.setattr("llm4gcl_core.study.redraw._say", said.append)
+    monkeypatch.chdir(tmp_path)
     command("figures", out)
     assert {path: path.read_bytes() for path in out.glob("figures/*")} == drawn
+    assert (said, len(server.requests), (tmp_path / "cache").exists()) == ([], asked, False)
+
+    for name in ("trial.parquet", "shown/table.md", "record.json"):
+        path = next(out.glob(f"results/01*/{name}"))
+        content = path.read_bytes()
+        for damaged in (content[:-20], content.replace(b"e", b"a", 9)):
+            path.write_bytes(damaged)
+            with pytest.raises(SystemExit, match=r"01_\w+ is damaged"):
+                command("figures", out)
+        path.write_bytes(content)
 
 
 def test_the_paper_profile_on_files_in_the_real_layouts(
-    run, tiny, tiny_bert, tiny_t5, tmp_path, server, monkeypatch
+    run, tiny, tiny_t5, tmp_path, server, monkeypatch
 ):
     monkeypatch.setenv("LLM4GCL_DATA", str(tmp_path / "data"))
     layouts.install_graphs(tmp_path / "data")
@@ -86,10 +110,13 @@ def test_the_paper_profile_on_files_in_the_real_layouts(
     layouts.write(startup, "from tests import layouts\nlayouts.accept_made_up_graphs()")
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     monkeypatch.setenv("PYTHONPATH", str(SHIPPED.parent))
+    monkeypatch.setenv("LLM4GCL_PRECISION", "bfloat16")  # as on the GPUs that it is for
+    deberta = made_up.model(tmp_path / "deberta", "deberta")
+    tiny["model"] = deberta
     del tiny["dataset"]
     run(
         "--profile", "paper", "--llm", "m", "--base-url", server.url,
-        plain_model=tiny_bert, backbones=tiny_bert, readers=tiny_t5, methods="gbt", shots=2,
+        plain_model=deberta, backbones=deberta, readers=tiny_t5, methods="gbt", shots=2,
         supervised_epochs=2, prompts="idr", budgets=0.1, tsne_points=20, variants="gnp",
         questions="arc,riddlesense,bioasq", gnp_options={"width": 16}, **tiny | {"splits": 1},
     )  # fmt: skip

@@ -1,0 +1,70 @@
+"""What each cell of a running notebook computed, showed and claimed."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from llm4gcl_core.cache import fingerprint
+from llm4gcl_core.study.exhibits import Exhibit, exhibit_of, exhibit_of_output
+from llm4gcl_core.study.settings import CELL
+
+
+@dataclass
+class Cell:
+    sweeps: list[tuple[str, pd.DataFrame]] = field(default_factory=list)
+    claims: list[dict[str, Any]] = field(default_factory=list)
+    exhibits: list[tuple[object, Exhibit]] = field(default_factory=list)  # with what was shown
+
+
+def digests(cells: Iterable[str]) -> list[str]:
+    """What tells one notebook's code from another's, whatever their parameters."""
+    code = {cell.strip() for cell in cells if not cell.startswith(CELL)} - {""}
+    return sorted(fingerprint(cell)[:12] for cell in code)
+
+
+class Cells:
+    """Follows an IPython shell. A cell that is run again replaces what it gave before."""
+
+    def __init__(self, shell: Any, after_cell: Callable[[], None]) -> None:
+        self.current = Cell()
+        self._cells: dict[object, Cell] = {None: self.current}
+        self._shell, self._after_cell = shell, after_cell
+        if shell is not None:
+            earlier = shell.display_formatter.format.__self__
+            if isinstance(earlier, Cells):
+                earlier.stop_following()
+            self._format = shell.display_formatter.format
+            shell.display_formatter.format = self._format_and_keep
+            shell.events.register("pre_run_cell", self._begin)
+            shell.events.register("post_run_cell", self._end)
+
+    def stop_following(self) -> None:
+        self._shell.display_formatter.format = self._format
+        self._shell.events.unregister("pre_run_cell", self._begin)
+        self._shell.events.unregister("post_run_cell", self._end)
+
+    def all(self) -> list[Cell]:
+        return list(self._cells.values())
+
+    def _begin(self, info: Any) -> None:
+        self.current = self._cells[info.cell_id or object()] = Cell()
+
+    def _end(self, result: Any) -> None:
+        if result is not None and result.success:
+            self._after_cell()
+
+    def keep(self, thing: object, exhibit: Exhibit) -> None:
+        """A figure that is a cell's last value is displayed twice, and kept once."""
+        others = [entry for entry in self.current.exhibits if entry[0] is not thing]
+        self.current.exhibits = [*others, (thing, exhibit)]
+
+    def _format_and_keep(self, thing: Any, **options: Any) -> tuple[dict, dict]:
+        data, metadata = self._format(thing, **options)
+        if isinstance(thing, pd.DataFrame | pd.Series | Figure):
+            self.keep(thing, exhibit_of(thing))
+        elif not isinstance(thing, Exhibit) and (exhibit := exhibit_of_output(data)):
+            self.keep(thing, exhibit)
+        return data, metadata
