@@ -4,15 +4,15 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from llm4gcl_core.errors import RunError
 from llm4gcl_core.llm import LLM, Answer, Request
-from llm4gcl_core.llm.store import CUT_OFF, FAILED, OK, THINKING
-from llm4gcl_core.llm.thinking import MONOLOGUE, after_thinking
+from llm4gcl_core.llm.store import CUT_OFF, FAILED, OK
+from llm4gcl_core.llm.thinking import without_thinking
 
 T = TypeVar("T")
 MAX_UNUSABLE, PILOT = 0.05, 64
@@ -49,14 +49,12 @@ def consult(
     the mere start of a sentence is unusable.
     """
 
-    def judged(answers: list[Answer]) -> tuple[list[T | None], list[str]]:
-        values, outcomes = [], []
-        for position, answer in enumerate(_without_thinking(llm, requests, answers)):
-            arrived = answer.status in (OK, CUT_OFF)
-            readable = arrived and answer.text and not (prose and _is_fragment(answer))
-            values.append(read(position, answer.text) if readable else None)
-            outcomes.append(UNREADABLE if arrived and values[-1] is None else answer.status)
-        return values, outcomes
+    def judge(position: int, answer: Answer) -> tuple[T | None, str]:
+        if answer.status not in (OK, CUT_OFF):
+            return None, answer.status
+        is_readable = answer.text and not (prose and _is_fragment(answer))
+        value = read(position, answer.text) if is_readable else None
+        return value, UNREADABLE if value is None else answer.status
 
     answers: list[Answer] = []
     checked_at = None
@@ -66,46 +64,25 @@ def consult(
             llm.require_affordable(requests)
             checked_at = llm.spent
         answers += llm.ask(requests[len(answers) : end])
-        values, outcomes = judged(answers)
-        unusable = [position for position, value in enumerate(values) if value is None]
-        too_many = len(unusable) > tolerated * len(answers)
-        if too_many and llm.mend([requests[position] for position in unusable]):
+        for may_mend in (True, False):
+            said = without_thinking(requests, answers, llm.may_think)
+            judged = [judge(position, answer) for position, answer in enumerate(said)]
+            outcomes = Counter(outcome for _, outcome in judged)
+            unusable = [position for position, (value, _) in enumerate(judged) if value is None]
+            if len(unusable) <= tolerated * len(answers):
+                break
+            if not (may_mend and llm.mend([requests[position] for position in unusable])):
+                spoilt = [answers[position] for position in unusable]
+                raise RunError(_explain(llm, requests[0].kind, outcomes, spoilt))
             answers = llm.ask(requests[:end])
-            values, outcomes = judged(answers)
-            unusable = [position for position, value in enumerate(values) if value is None]
-        if len(unusable) > tolerated * len(answers):
-            spoilt = [answers[position] for position in unusable]
-            raise RunError(_explain(llm, requests[0].kind, Counter(outcomes), spoilt))
     usage = {
         "requests": len(answers),
-        **{name.replace(" ", "_"): count for name, count in Counter(outcomes).items()},
+        **{name.replace(" ", "_"): count for name, count in outcomes.items()},
         "input_tokens": sum(answer.input_tokens for answer in answers),
         "output_tokens": sum(answer.output_tokens for answer in answers),
         "cost": sum(answer.cost for answer in answers),
     }
-    return Replies(values, usage)
-
-
-def _without_thinking(
-    llm: LLM, requests: Sequence[Request], answers: Sequence[Answer]
-) -> list[Answer]:
-    """Thinking that is cut off may bear no mark. The job's other answers tell if it could be."""
-    said = [after_thinking(a.text, r.prompt) for a, r in zip(answers, requests, strict=False)]
-    marks_its_thinking = any(text is not None for text in said)
-    ever_finishes = llm.is_cut_short or any(answer.status == OK for answer in answers)
-    plain = []
-    for answer, text in zip(answers, said, strict=True):
-        if answer.status not in (OK, CUT_OFF):
-            plain.append(answer)
-        elif text is not None:
-            plain.append(replace(answer, text=text, status=answer.status if text else THINKING))
-        elif answer.status == CUT_OFF and (
-            marks_its_thinking or not ever_finishes or MONOLOGUE.match(answer.text)
-        ):
-            plain.append(replace(answer, status=THINKING))
-        else:
-            plain.append(answer)
-    return plain
+    return Replies([value for value, _ in judged], usage)
 
 
 def _is_fragment(answer: Answer) -> bool:

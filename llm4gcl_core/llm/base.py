@@ -65,7 +65,7 @@ class LLM(ABC):
     name: str
     context = 4096  # tokens that a prompt and its answer may take
     scores_choices = False  # whether requests may have `choices`
-    is_cut_short = False  # whether answers are meant to end at a limit, finished or not
+    may_think = False  # whether an answer may be thinking that bears no mark
 
     @property
     def spent(self) -> float:

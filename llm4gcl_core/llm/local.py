@@ -31,7 +31,7 @@ PAST_THINKING = {"<think>": "\n</think>\n\n", "<|start|>assistant": "<|channel|>
 class LocalLLM(StoredLLM):
     """Greedy decoding, in batches. It can also score choices, which suits small models."""
 
-    scores_choices = is_cut_short = True
+    scores_choices = True
 
     def __init__(
         self, model: str, context: int | None = None, max_tokens: int = MAX_TOKENS

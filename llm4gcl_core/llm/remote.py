@@ -26,6 +26,8 @@ OWN_FIELDS = {"model", "messages", "stream", "n", "max_tokens", "max_completion_
 
 
 class RemoteLLM(StoredLLM):
+    may_think = True
+
     def __init__(
         self,
         model: str,
@@ -45,7 +47,6 @@ class RemoteLLM(StoredLLM):
         self.connection = Connection(model, base_url, _checked_body(extra_body))
         self.name, self.endpoint, self.context = model, self.connection.url, context
         self.max_tokens, self.timeout, self.budget = max_tokens, timeout, budget
-        self.is_cut_short = max_tokens is not None
         self._known_to_think = bool(REASONING_MODEL.search(model)) and not max_tokens
         self.concurrency = concurrency
         self._ban = SPENDING_BAN.get()

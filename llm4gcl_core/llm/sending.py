@@ -112,7 +112,7 @@ class Sender:
         if with_room:
             order = order._replace(limit=order.limit + ROOM_TO_THINK)
         try:
-            return self._learn_from(self.exchange.send(client, order), order.prompt)
+            return self._learn_from(self.exchange.send(client, order), order.prompt, with_room)
         except Fault as fault:
             cause, connection = str(fault)[:400], self.exchange.connection
             if fault.fatal and not fault.is_refusal:
@@ -122,12 +122,12 @@ class Sender:
                 raise RunError(f"{where}: {fault.fatal}.{hint} {cause}") from None
             return Reply(Answer(cause, REFUSED if fault.is_refusal else FAILED), fault=fault)
 
-    def _learn_from(self, reply: Reply, prompt: str) -> Reply:
+    def _learn_from(self, reply: Reply, prompt: str, had_room: bool) -> Reply:
         answer = reply.answer
         spent_unseen = reply.hit_the_limit and answer.status == EMPTY
         if reply.thought or spent_unseen or after_thinking(answer.text, prompt) is not None:
             self._thinks = self.needs_room = True
-        elif self._thinks and answer.status == CUT_OFF:
+        elif answer.status == CUT_OFF and (self._thinks or (had_room and self._thinks is None)):
             return reply._replace(answer=replace(answer, status=THINKING))
         elif self._thinks is None and not reply.hit_the_limit and answer.status != REFUSED:
             self._thinks = False

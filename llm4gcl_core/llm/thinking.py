@@ -1,6 +1,11 @@
 """Telling a model's thinking from its answer."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from llm4gcl_core.llm.base import Request
+from llm4gcl_core.llm.store import CUT_OFF, OK, THINKING, Answer
 
 # Models that think unless told not to. Any other is found out by its first reply.
 REASONING_MODEL = re.compile(
@@ -23,6 +28,35 @@ MONOLOGUE = re.compile(
     r"|(here['’]s a )?thinking process)",
     re.I,
 )
+DELIBERATION = re.compile(
+    r"\?|\b(let me|let['’]s|wait|hmm+|maybe|I (need|should|have to|must|think|recall))\b", re.I
+)
+
+
+def without_thinking(
+    requests: Sequence[Request], answers: Sequence[Answer], may_be_unmarked: bool
+) -> list[Answer]:
+    """A job's answers with their thinking taken off, or marked as holding nothing else.
+
+    Thinking that is cut off may bear no mark. Then its opening tells, or the job's other answers.
+    """
+    said = [after_thinking(a.text, r.prompt) for a, r in zip(answers, requests, strict=False)]
+    is_thinker = any(text is not None for text in said) or _only_deliberates(answers)
+    plain = []
+    for answer, text in zip(answers, said, strict=True):
+        if text is not None and answer.status in (OK, CUT_OFF):
+            answer = replace(answer, text=text, status=answer.status if text else THINKING)
+        elif may_be_unmarked and answer.status == CUT_OFF:
+            is_thinking = is_thinker or MONOLOGUE.match(answer.text)
+            answer = replace(answer, status=THINKING if is_thinking else CUT_OFF)
+        plain.append(answer)
+    return plain
+
+
+def _only_deliberates(answers: Sequence[Answer]) -> bool:
+    if any(answer.status == OK for answer in answers):
+        return False
+    return sum(bool(DELIBERATION.search(answer.text)) for answer in answers) > len(answers) / 2
 
 
 def after_thinking(text: str, prompt: str = "") -> str | None:

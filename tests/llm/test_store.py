@@ -3,7 +3,7 @@
 import shutil
 import sqlite3
 import tempfile
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -62,6 +62,15 @@ def test_a_stored_job_with_a_few_odd_answers_sends_nothing(server, graph):
     assert not server.requests
 
 
+@pytest.mark.parametrize("text", ["Fruit. It names a plum, and", "A plum. So is it fruit? It may"])
+def test_stored_answers_that_are_all_cut_off_are_used_unless_they_deliberate(server, graph, text):
+    job = Augmentation(graph, gcl.load_llm("m", server.url))
+    stored_by_release_0_1(server, job.requests, [Answer(text, "cut off")] * 90)
+    with pytest.raises(gcl.RunError, match="64 thinking") if "?" in text else nullcontext():
+        assert job.run().texts[0] == text
+    assert not server.requests
+
+
 def test_empty_answers_that_fail_a_job_are_asked_once_more_with_room(server, graph):
     job = Augmentation(graph, gcl.load_llm("m", server.url))
     starved = [Answer("", "empty"), Answer("<think>tools, or", "cut off")] * 32
@@ -71,6 +80,16 @@ def test_empty_answers_that_fail_a_job_are_asked_once_more_with_room(server, gra
     for _ in range(2):
         assert set(gcl.augment(graph, gcl.load_llm("m", server.url)).texts) == {"fruit"}
     assert len(server.requests) == 90
+
+
+def test_answers_to_prompts_that_max_tokens_once_cut_are_found(server, graph):
+    long = replace(graph, texts=[f"{text} " * 200 for text in graph.texts])
+    same_room = gcl.load_llm("m", server.url, context=4096 - 3000 + 256)
+    cut = Augmentation(long, same_room).requests
+    stored_by_release_0_1(server, cut, [Answer("kept")] * 90, max_tokens=3000)
+    job = Augmentation(long, gcl.load_llm("m", server.url, max_tokens=3000))
+    assert len(job.requests[0].prompt) > len(cut[0].prompt)
+    assert (set(job.run().texts), server.requests) == ({"kept"}, [])
 
 
 def test_answers_about_the_candidates_of_scikit_learns_words_are_found(server, graph, monkeypatch):

@@ -99,7 +99,8 @@ def test_the_quote_for_a_reasoning_model_allows_for_thinking(server):
 @pytest.mark.parametrize(
     ("text", "finish", "max_tokens"),
     [
-        (MONOLOGUE * 5, "length", None),
+        ("The text names a saw. It also names a plum. " * 5, "length", None),
+        (MONOLOGUE * 5, "length", 100),
         ("Okay, so I need to pick a category. " + MONOLOGUE, "length", 100),
         ("<think>tools, or", "length", 100),
         ("Based on the", "length", None),
