@@ -158,8 +158,10 @@ class TransformerEncoder:
                 "offsets": numbers([0, *map(len, tokens[:-1])]).cumsum(0),
             }
         else:
-            inputs = padded(tokens, self.tokenizer.pad_token_id)
-            inputs["prompt_length"] = self.prompt_length(query)  # some models pool without it
+            inputs = {
+                **padded(tokens, self.tokenizer.pad_token_id),
+                "prompt_length": self.prompt_length(query),  # some models pool without it
+            }
         return self.model(inputs)["sentence_embedding"].float()
 
     def save(self, folder: str | Path) -> None:

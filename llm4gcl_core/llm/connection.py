@@ -39,7 +39,8 @@ class Connection:
     def owner(self) -> str | None:
         """Who owns the model, by the server's own list."""
         with suppress(openai.APIError, ValueError, LookupError, TypeError), self.open() as client:
-            for listed in client.get("/models", cast_to=object, options={"timeout": 3})["data"]:
+            models: Any = client.get("/models", cast_to=object, options={"timeout": 3})
+            for listed in models["data"]:
                 if listed["id"] in (self.model, f"{self.model}:latest"):
                     return listed["owned_by"]
         return None
