@@ -4,11 +4,10 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from numbers import Integral
 
 import torch
 
-from llm4gcl_core.errors import InputError, RunError, choose
+from llm4gcl_core.errors import InputError, RunError, choose, require_seed
 from llm4gcl_core.memory import usable_memory
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
@@ -46,12 +45,6 @@ def mixed_precision() -> torch.autocast:
 
 def full_precision() -> torch.autocast:
     return torch.autocast(device().type, enabled=False)
-
-
-def require_seed(seed: object) -> None:
-    """NumPy and scikit-learn take no others."""
-    if not (isinstance(seed, Integral) and 0 <= int(seed) < 2**32):
-        raise InputError(f"seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}.")
 
 
 @contextmanager

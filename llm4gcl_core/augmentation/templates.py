@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
 from llm4gcl_core.data import TextGraph
-from llm4gcl_core.data.reading import opened, text_lines
+from llm4gcl_core.data.reading import read_text
 from llm4gcl_core.errors import InputError, require_known
 from llm4gcl_core.llm import LLM, Request
 
@@ -49,8 +50,7 @@ def _own_templates(own: Templates) -> Mapping[str, str]:
 
 
 def _read(path: Path) -> str:
-    with opened(path) as file:
-        return "\n".join("".join(text_lines(file, None)).strip().splitlines())
+    return "\n".join(read_text(path).strip().splitlines())
 
 
 class Prompter:
@@ -87,8 +87,19 @@ class Prompter:
         category: str = "",
     ) -> Request:
         """Fill a template. If it is too long, the longest texts are cut, and nothing else."""
-        texts, sizes = zip(*map(self._sized, [node, *others]), strict=True)
-        room, share = self.llm.room(max_tokens), max(sizes)
+        nodes, room = [node, *others], self.llm.room(max_tokens)
+        prompt, former = self._fitted(kind, nodes, category, room), None
+        if (former_room := self.llm.former_room(max_tokens)) < room:
+            with suppress(InputError):  # if it did not fit, it was never asked
+                former = self._fitted(kind, nodes, category, former_room)
+        graph = self.graph
+        return Request(
+            prompt, max_tokens, tuple(choices), kind, graph.ids[node], graph.origin, former
+        )
+
+    def _fitted(self, kind: str, nodes: Sequence[int], category: str, room: int) -> str:
+        texts, sizes = zip(*map(self._sized, nodes), strict=True)
+        share = max(sizes)
         prompt = self._fill(kind, texts, category)
         while (excess := self.llm.count_tokens(prompt) - room) > 0:
             share = _fair_share(sizes, sum(min(size, share) for size in sizes) - excess)
@@ -102,9 +113,7 @@ class Prompter:
                 for t, n in zip(texts, sizes, strict=True)
             ]
             prompt = self._fill(kind, cut, category)
-        return Request(
-            prompt, max_tokens, tuple(choices), kind, self.graph.ids[node], self.graph.origin
-        )
+        return prompt
 
     def _fill(self, kind: str, texts: Sequence[str], category: str) -> str:
         text, *others = map(self._quoted, texts)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from llm4gcl_core import runtime
 from llm4gcl_core.data import TextGraph
 from llm4gcl_core.encoders.transformer import TransformerEncoder
-from llm4gcl_core.errors import require_counts, require_positive
+from llm4gcl_core.errors import InputError, require_counts, require_positive
 from llm4gcl_core.pretrained import Tokens
 from llm4gcl_core.training import optimise
 
@@ -66,13 +66,14 @@ class Objective(nn.Module, ABC):
         return np.array_split(rng.permutation(self.nodes), batches)
 
     def passages(self, nodes: np.ndarray) -> Tokens:
-        """A random stretch of each node's text, between the text's own first and last token."""
+        """A random stretch of each node's text, between its first token or prompt, and its last."""
         rows = self.encoder.tokenize([self.graph.texts[node] for node in nodes])
+        lead = max(1, self.encoder.prompt_length())
         size, passages = max(1, self.tuning.train_tokens - 2), []
         for row, place in zip(rows, torch.rand(len(rows)).tolist(), strict=True):
-            start = 1 + int(place * (len(row) - 1 - size))
-            whole = len(row) <= size + 2
-            passages.append(row if whole else [row[0], *row[start : start + size], row[-1]])
+            start = lead + int(place * (len(row) - lead - size))
+            whole = len(row) <= lead + size + 1
+            passages.append(row if whole else [*row[:lead], *row[start : start + size], row[-1]])
         return passages
 
     def embed(self, nodes: np.ndarray) -> Tensor:
@@ -90,6 +91,10 @@ class Objective(nn.Module, ABC):
 def finetune(objective: Objective, seed: int) -> None:
     """Train the objective's encoder in place."""
     encoder, tuning = objective.encoder, objective.tuning
+    if encoder.is_static and (tuning.lora_rank or tuning.word_lr == 0):
+        raise InputError(
+            f"{encoder.name} has only word vectors: leave out lora_rank and word_lr=0."
+        )
     objective.to(runtime.device())
     rng = np.random.default_rng(seed)
     first = objective.epoch(rng)

@@ -37,9 +37,10 @@ class Frozen:
     model: str
     revision: str
     pooling: str | None = None
+    prompt: str | None = None
 
     def build(self) -> TransformerEncoder:
-        return TransformerEncoder(self.model, self.pooling)
+        return TransformerEncoder(self.model, self.pooling, prompt=self.prompt)
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,8 @@ def fit_text_encoder(
     Args:
         features: "shallow" (TF-IDF), "fix" (frozen), or a fine-tuning: "mlm", "tacl", "giant".
         model: a Hugging Face name or a folder.
-        options: `pooling` ("cls" or "mean", in place of the model's own); `seed`; and `epochs`,
-            `lr`, `temperature` and the other fields of `Tuning`.
+        options: `pooling` ("cls" or "mean") and `prompt` (what goes before each text), in place
+            of the model's own; `seed`; and `epochs`, `lr` and the other fields of `Tuning`.
     """
     return _plan(graph, features, str(model), **options).build()
 
@@ -111,6 +112,7 @@ def _plan(
     features: str,
     model: str,
     pooling: str | None = None,
+    prompt: str | None = None,
     seed: int = 0,
     **settings: Any,
 ) -> Shallow | Frozen | Tuned:
@@ -121,7 +123,7 @@ def _plan(
     if features == "shallow":
         provenance.note("encode_text", features="TF-IDF")
         return Shallow(graph.texts)
-    frozen = Frozen(model, revision(model), pooling)
+    frozen = Frozen(model, revision(model), pooling, prompt)
     if features == "fix":
         provenance.note("encode_text", features=features, **vars(frozen))
         return frozen

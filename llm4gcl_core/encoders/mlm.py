@@ -45,9 +45,12 @@ class MLM(Objective):
     lr, word_lr = 2e-5, 0.0
 
     def __init__(self, encoder: TransformerEncoder, graph: TextGraph, tuning: Tuning) -> None:
+        from transformers import MODEL_FOR_MASKED_LM_MAPPING as MASKED_MODELS
+
         super().__init__(encoder, graph, tuning)
-        if encoder.tokenizer.mask_token_id is None:
-            raise InputError(f"{encoder.name} has no mask token, so it cannot be tuned by MLM.")
+        has_mask = encoder.tokenizer.mask_token_id is not None
+        if not (has_mask and type(encoder.body.config) in MASKED_MODELS):
+            raise InputError(f"{encoder.name} is not a masked language model. Try tacl or giant.")
         written = np.flatnonzero([bool(text.strip()) for text in graph.texts])
         if len(written) < 2:
             raise InputError("MLM needs at least two texts that are not empty.")

@@ -128,8 +128,8 @@ class StoredLLM(LLM):
 
     def _keys(self, request: Request) -> list[str]:
         """Where its answer may be stored, the best first."""
-        former = [self._key(request, request.former_prompt)] if request.former_prompt else []
-        return [self._key(request), *former]
+        prompts = dict.fromkeys([request.prompt, request.former_prompt or request.prompt])
+        return [self._key(request, prompt) for prompt in prompts]
 
     def _look_up(self, requests: Sequence[Request]) -> list[Found | None]:
         keys = [self._keys(request) for request in requests]

@@ -8,7 +8,7 @@ from functools import cached_property
 from numbers import Real
 from typing import Any, NoReturn
 
-from llm4gcl_core.errors import InputError, RunError, require_counts
+from llm4gcl_core.errors import InputError, RunError, require_counts, require_positive
 from llm4gcl_core.llm.base import Arrivals, Found, Quote, Request, StoredLLM
 from llm4gcl_core.llm.completions import stored_text
 from llm4gcl_core.llm.connection import OPENAI_URL, Connection
@@ -41,8 +41,7 @@ class RemoteLLM(StoredLLM):
         extra_body: Mapping[str, Any] | None = None,
     ) -> None:
         require_counts(concurrency=concurrency, context=context, max_tokens=max_tokens)
-        if timeout is not None and not (_is_amount(timeout) and timeout > 0):
-            raise InputError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
+        require_positive(timeout=timeout)
         self._given_price = None if price is None else _checked_price(price)
         self.connection = Connection(model, base_url, _checked_body(extra_body))
         self.name, self.endpoint, self.context = model, self.connection.url, context

@@ -34,17 +34,6 @@ def test_mlm_on_a_real_model_without_a_head_learns_and_keeps_the_body(hub, graph
     assert F.cosine_similarity(tuned(graph.texts), gcl.encode_text(graph)).mean() > 0.9
 
 
-@pytest.mark.parametrize("features", ["mlm", "tacl", "giant"])
-@pytest.mark.parametrize("architecture", ["bert", "roberta", "deberta", "deberta-v2", "mpnet"])
-def test_every_objective_tunes_every_architecture(graph, tmp_path, architecture, features):
-    model = made_up.model(tmp_path / "model", architecture)
-    awkward = replace(graph, texts=AWKWARD + graph.texts[5:]).with_edges(graph.pairs[:, 20:])
-    assert (awkward.degrees == 0).any()
-    tuned = gcl.encode_text(awkward, features, model, max_steps=2)
-    assert tuned.shape == (90, 32)
-    assert not tuned.allclose(gcl.encode_text(awkward, "fix", model))
-
-
 @pytest.mark.parametrize("lora_rank", [None, 4])
 @pytest.mark.parametrize("features", ["tacl", "giant"])
 def test_tuning_on_edges_brings_linked_texts_closer(graph, tiny_bert, features, lora_rank):

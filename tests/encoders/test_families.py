@@ -1,24 +1,30 @@
 """Every family of encoder, at both precisions."""
 
 from collections import Counter
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 
+import llm4gcl_core as gcl
+from llm4gcl_core.encoders.finetune import Tuning
 from llm4gcl_core.encoders.prompts import prompts_for
 from llm4gcl_core.encoders.shallow import vectoriser
+from llm4gcl_core.encoders.tacl import TACL
 from llm4gcl_core.encoders.transformer import TransformerEncoder
 from llm4gcl_core.pretrained import revision
-from tests.families import FAMILIES, tiny_model
+from tests import made_up
+from tests.families import FAMILIES, MASKED, tiny_model
 
 TEXTS = ["cat", "dog plum " * 20, "A pear, a saw and 猫."]
 
 
 @pytest.fixture(scope="module", params=FAMILIES)
 def model(request, tmp_path_factory):
-    return tiny_model(tmp_path_factory.mktemp(request.param), request.param)
+    return tiny_model(tmp_path_factory.mktemp("model") / request.param, request.param)
 
 
 def test_embeddings_are_the_models_own_at_both_precisions(model, monkeypatch):
@@ -27,6 +33,30 @@ def test_embeddings_are_the_models_own_at_both_precisions(model, monkeypatch):
     torch.testing.assert_close(encoder([*TEXTS, ""])[:3], reference, atol=1e-5, rtol=0)
     monkeypatch.setenv("LLM4GCL_PRECISION", "bfloat16")
     assert F.cosine_similarity(encoder(TEXTS), reference).min() > 0.999
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("features", ["mlm", "tacl", "giant"])
+def test_every_fine_tuning_at_both_precisions(model, features, precision, monkeypatch):
+    monkeypatch.setenv("LLM4GCL_PRECISION", precision)
+    graph = made_up.graph(30)
+    awkward = replace(graph, texts=["", *TEXTS, *graph.texts[4:]]).with_edges(graph.pairs[:, 20:])
+    assert (awkward.degrees == 0).any()
+    frozen = TransformerEncoder(model)
+    if features == "mlm" and Path(model).name not in MASKED:
+        with pytest.raises(gcl.InputError, match="not a masked"):
+            gcl.encode_text(awkward, features, model)
+    else:
+        tuned = gcl.encode_text(awkward, features, model, max_steps=2, lr=1e-3)
+        assert not tuned.allclose(frozen(awkward.texts))
+
+
+def test_a_prompt_of_ones_own_leads_every_text_and_passage(graph, tiny_bert):
+    encoder = gcl.fit_text_encoder(graph, "fix", tiny_bert, prompt="A B ")
+    plain = TransformerEncoder(tiny_bert)
+    torch.testing.assert_close(encoder(["cat"]), plain(["A B cat"]))
+    passages = TACL(encoder, graph, Tuning(train_tokens=4)).passages(np.arange(20))
+    assert {tuple(row[:3]) for row in passages} == {tuple(plain.tokenize(["A B"])[0][:3])}
 
 
 def test_e5_gets_its_prefix_and_a_saved_copy_keeps_it(hub, tmp_path):

@@ -84,8 +84,9 @@ def test_empty_answers_that_fail_a_job_are_asked_once_more_with_room(server, gra
 
 def test_answers_to_prompts_that_max_tokens_once_cut_are_found(server, graph):
     long = replace(graph, texts=[f"{text} " * 200 for text in graph.texts])
-    same_room = gcl.load_llm("m", server.url, context=4096 - 3000 + 256)
-    cut = Augmentation(long, same_room).requests
+    cramped = gcl.load_llm("m", server.url)
+    cramped.room = lambda max_tokens: 4096 - 3000 - 48
+    cut = Augmentation(long, cramped).requests
     stored_by_release_0_1(server, cut, [Answer("kept")] * 90, max_tokens=3000)
     job = Augmentation(long, gcl.load_llm("m", server.url, max_tokens=3000))
     assert len(job.requests[0].prompt) > len(cut[0].prompt)
