@@ -1,7 +1,7 @@
 """What each cell of a running notebook computed, showed and claimed."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -12,7 +12,7 @@ from llm4gcl_core.study.exhibits import Exhibit, exhibit_of, exhibit_of_output
 from llm4gcl_core.study.settings import CELL
 
 
-@dataclass
+@dataclass(eq=False)
 class Cell:
     sweeps: list[tuple[str, pd.DataFrame]] = field(default_factory=list)
     claims: list[dict[str, Any]] = field(default_factory=list)
@@ -23,6 +23,12 @@ def digests(cells: Iterable[str]) -> list[str]:
     """What tells one notebook's code from another's, whatever their parameters."""
     code = {cell.strip() for cell in cells if not cell.startswith(CELL)} - {""}
     return sorted(fingerprint(cell)[:12] for cell in code)
+
+
+def _numbered(names: list[str]) -> list[str]:
+    """trial, trial_2, trial_3."""
+    counts = [names[:place].count(name) for place, name in enumerate(names)]
+    return [f"{name}_{n + 1}" if n else name for name, n in zip(names, counts, strict=True)]
 
 
 class Cells:
@@ -46,8 +52,35 @@ class Cells:
         self._shell.events.unregister("pre_run_cell", self._begin)
         self._shell.events.unregister("post_run_cell", self._end)
 
-    def all(self) -> list[Cell]:
-        return list(self._cells.values())
+    def given(self) -> list[Cell]:
+        """The cells that gave something, in the order in which they first ran."""
+        return [
+            cell for cell in self._cells.values() if cell.sweeps or cell.claims or cell.exhibits
+        ]
+
+    def sweeps(self) -> dict[str, pd.DataFrame]:
+        swept = [entry for cell in self.given() for entry in cell.sweeps]
+        names = _numbered([name for name, _ in swept])
+        return {name: rows for name, (_, rows) in zip(names, swept, strict=True)}
+
+    def next_sweep(self, name: str) -> str:
+        """The name under which one more sweep of this function would be saved."""
+        return _numbered([*(name for cell in self.given() for name, _ in cell.sweeps), name])[-1]
+
+    def claims(self) -> list[dict[str, Any]]:
+        rows = [row for cell in self.given() for row in cell.claims]
+        return list({(row["claim"], row["dataset"]): row for row in rows}.values())
+
+    def exhibits(self) -> list[Exhibit]:
+        """Those without a name get one. Of two with the same name, the later is kept."""
+        shown = [exhibit for cell in self.given() for _, exhibit in cell.exhibits]
+        kinds = ["cell_plot" if ".png" in e.files else "cell_table" for e in shown if not e.name]
+        names = iter(_numbered(kinds))
+        named = [e if e.name else replace(e, name=next(names)) for e in shown]
+        return list({exhibit.name: exhibit for exhibit in named}.values())
+
+    def executed(self) -> list[str]:
+        return digests(self._shell.history_manager.input_hist_raw if self._shell else [])
 
     def _begin(self, info: Any) -> None:
         self.current = self._cells[info.cell_id or object()] = Cell()

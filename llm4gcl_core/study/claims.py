@@ -3,7 +3,6 @@
 Nothing is averaged or picked over a column unless the caller names it.
 """
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import permutations
@@ -15,8 +14,10 @@ import pandas as pd
 from llm4gcl_core.errors import InputError, require_known
 from llm4gcl_core.evaluation.paired import REPEATS, UNTESTED, Estimate, estimate
 from llm4gcl_core.study.names import shown
+from llm4gcl_core.study.record import calls_behind
 
 OVERALL = "all"
+NAMING_A_MODEL = ("model", "llm", "knowledge_graph")
 Columns: TypeAlias = str | Sequence[str]
 
 
@@ -86,15 +87,14 @@ def require_one_each(rows: pd.DataFrame, columns: Sequence[str]) -> list[str]:
 
 
 def _facts(rows: pd.DataFrame, dropna: bool = True) -> dict[str, list]:
-    plain = [c for c in rows if c != "settings" and pd.api.types.is_scalar(rows[c].iloc[0])]
-    plain = [c for c in plain if not rows[c].map(np.ndim).any()]
+    """The distinct values in each column that holds no arrays."""
+    arrays = [c for c in rows.select_dtypes(object, exclude="str") if rows[c].map(np.ndim).any()]
+    plain = rows.columns.drop([*arrays, "settings"], errors="ignore")
     return {c: (rows[c].dropna() if dropna else rows[c]).unique().tolist() for c in plain}
 
 
 def _models(rows: pd.DataFrame) -> list[str]:
-    settings = map(json.loads, rows["settings"].dropna().unique() if "settings" in rows else [])
-    calls = [call for notes in settings for calls in notes.values() for call in calls]
-    names = (call.get(kind) for call in calls for kind in ("model", "llm", "knowledge_graph"))
+    names = (call.get(kind) for call in calls_behind(rows) for kind in NAMING_A_MODEL)
     return list(dict.fromkeys(filter(None, names)))
 
 

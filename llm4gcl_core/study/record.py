@@ -1,16 +1,18 @@
 """The record of how results were made."""
 
 import inspect
+import json
 import os
 import platform
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from llm4gcl_core import runtime
@@ -19,7 +21,13 @@ from llm4gcl_core.cache.stages import versions
 PACKAGE = Path(__file__).parent.parent
 
 
-def how_made(parameters: Mapping[str, Any]) -> dict[str, Any]:
+def calls_behind(rows: pd.DataFrame) -> list[dict[str, Any]]:
+    """The settings of every call that made some of a sweep's rows."""
+    distinct = map(json.loads, rows["settings"].dropna().unique() if "settings" in rows else [])
+    return [call for notes in distinct for calls in notes.values() for call in calls]
+
+
+def how_made(parameters: Mapping[str, Any], sweeps: Iterable[pd.DataFrame]) -> dict[str, Any]:
     on_gpu = runtime.device().type == "cuda"
     cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
     if parameters.get("jobs", 1) > 1:
@@ -28,10 +36,11 @@ def how_made(parameters: Mapping[str, Any]) -> dict[str, Any]:
         "hardware": torch.cuda.get_device_name() if on_gpu else cpu,
         "precision": str(runtime.precision()).removeprefix("torch."),
     }
-    places = "out", "scheduler"
+    calls = [call for rows in sweeps for call in calls_behind(rows) if "revision" in call]
     return {
         "commit": _commit(),
-        "settings": portable({k: v for k, v in parameters.items() if k not in places}),
+        "settings": portable({k: v for k, v in parameters.items() if k != "scheduler"}),
+        "model_revisions": {call.get("model"): call["revision"] for call in calls},
         "versions": {"llm4gcl-core": version("llm4gcl-core"), **versions()},
         **(
             {"hardware": "the workers of a Dask cluster"}

@@ -2,6 +2,8 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from IPython.utils.capture import capture_output
 from traitlets.config import Config
 
 from llm4gcl_core.llm.cost import no_new_spending
-from llm4gcl_core.study import report, results
+from llm4gcl_core.study import report, results, verdicts
 from llm4gcl_core.study.cells import digests
 from llm4gcl_core.study.notebooks import SHIPPED, code_cells
 from llm4gcl_core.study.run import REDRAW, Run
@@ -39,7 +41,8 @@ def _redrawn(saved: results.Saved) -> results.Saved:
     if drawn and not error:
         return drawn
     _say(f"Part of {saved.name} is shown as it was saved, since a cell failed: {error!r}")
-    named = {e.name: e for e in (drawn.exhibits[:-1] if drawn else []) if e.caption}
+    named = {e.name: e for e in (drawn.exhibits if drawn else []) if e.caption}
+    named.pop(verdicts.NAME, None)  # some claims may be missing
     return replace(saved, exhibits=[named.get(e.name, e) for e in saved.exhibits])
 
 
@@ -55,25 +58,35 @@ def _cells_for(saved: results.Saved) -> list[str]:
 def _execute(
     cells: list[str], saved: results.Saved
 ) -> tuple[results.Saved | None, BaseException | None]:
+    with (
+        headless_shell() as shell,
+        capture_output(display=False),
+        warnings.catch_warnings(action="ignore"),
+        no_new_spending("A redraw sends nothing."),
+    ):
+        shell.user_ns[REDRAW] = saved
+        outcomes = [shell.run_cell(cell, store_history=True) for cell in cells]
+        runs = [value for value in shell.user_ns.values() if isinstance(value, Run)]
+    errors = [o.error_before_exec or o.error_in_exec for o in outcomes if not o.success]
+    return runs[0].gathered() if runs else None, errors[0] if errors else None
+
+
+@contextmanager
+def headless_shell() -> Iterator[InteractiveShell]:
+    """IPython in this process, which displays a cell's figures after it, as a kernel does."""
+
     def show_figures() -> None:
         for number in plt.get_fignums():
             display(plt.figure(number))
         plt.close("all")
 
-    main, variables = sys.modules["__main__"], {REDRAW: saved}
-    config = Config({"HistoryManager": {"enabled": False}})
-    shell = InteractiveShell.instance(config=config, user_ns=variables)
+    plt.switch_backend("agg")
+    main = sys.modules["__main__"]
+    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
     shell.events.register("post_execute", show_figures)
     try:
-        with (
-            capture_output(display=False),
-            warnings.catch_warnings(action="ignore"),
-            no_new_spending("A redraw sends nothing."),
-        ):
-            outcomes = [shell.run_cell(cell, store_history=True) for cell in cells]
-        runs = [value for value in variables.values() if isinstance(value, Run)]
-        errors = [o.error_before_exec or o.error_in_exec for o in outcomes if not o.success]
-        return runs[0].gathered() if runs else None, errors[0] if errors else None
+        with plt.rc_context():
+            yield shell
     finally:
         InteractiveShell.clear_instance()
         sys.modules["__main__"] = main

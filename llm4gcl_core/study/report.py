@@ -1,12 +1,14 @@
 """A run's `figures/` folder, and its self-contained report."""
 
 import json
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import jinja2
 
+from llm4gcl_core.errors import InputError
 from llm4gcl_core.files import atomic, write_text
 from llm4gcl_core.study import results, verdicts
 
@@ -18,6 +20,20 @@ def _figure_path(out: Path, notebook: str, exhibit: str, suffix: str) -> Path:
     return out / "figures" / Path(f"{notebook.split('_')[0]}_{exhibit}{suffix}").name
 
 
+def publish(out: Path, notebook: results.Saved) -> None:
+    """Save one notebook's results and figures, and write the report of the whole folder."""
+    _remove_figures(out, notebook.name)
+    results.save(out, notebook)
+    write_figures(out, notebook)
+    whole = []
+    for folder in results.folders(out):
+        try:
+            whole.append(results.load(folder))
+        except InputError as error:  # another notebook's damage must not cost this one its report
+            print(f"Left out of the report: {error}", file=sys.stderr)
+    write_report(out, whole)
+
+
 def write_figures(out: Path, notebook: results.Saved) -> None:
     for exhibit in notebook.exhibits:
         for suffix in exhibit.files.keys() & PUBLISHED:
@@ -25,7 +41,7 @@ def write_figures(out: Path, notebook: results.Saved) -> None:
                 draft.write_bytes(exhibit.files[suffix])
 
 
-def remove_figures(out: Path, notebook: str) -> None:
+def _remove_figures(out: Path, notebook: str) -> None:
     """Those of the notebook's saved results. Files that the user put there stay."""
     with suppress(OSError, ValueError, LookupError):
         record = json.loads((out / "results" / notebook / results.RECORD).read_bytes())

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import uuid
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,16 +14,15 @@ import pandas as pd
 from IPython import get_ipython
 from IPython.display import display
 
-from llm4gcl_core.cache import fingerprint
 from llm4gcl_core.data import TextGraph, load_graph
 from llm4gcl_core.data.sampling import sample_graph
 from llm4gcl_core.data.splits import require_labels
 from llm4gcl_core.data.summary import describe_reading
 from llm4gcl_core.errors import InputError, RunError
 from llm4gcl_core.study import report, results, verdicts
-from llm4gcl_core.study.cells import Cells, digests
+from llm4gcl_core.study.cells import Cell, Cells
 from llm4gcl_core.study.claims import OVERALL, Scores, verdict_row
-from llm4gcl_core.study.exhibits import Exhibit, exhibit_of, use_style
+from llm4gcl_core.study.exhibits import exhibit_of, use_style
 from llm4gcl_core.study.llms import LLMs
 from llm4gcl_core.study.record import how_made, portable
 from llm4gcl_core.study.settings import notebook_parameters, resolve
@@ -49,16 +49,17 @@ class Run:
         in_cell, injected = notebook_parameters(variables)
         self.settings, values = resolve(name, in_cell, injected)
         if self._redrawn:
-            values |= self._redrawn.record["made"]["settings"]
+            as_run = self._redrawn.record["made"]["settings"]
+            values = {name: as_run.get(name, value) for name, value in values.items()}
         elif replaced := [k for k in values if k not in injected and values[k] != in_cell[k]]:
             print("In force:", ", ".join(f"{k} = {values[k]!r}" for k in replaced))
         variables.update(values)
         self._parameters, self._as_begun = values, {k: _text(v) for k, v in values.items()}
-        self._stamp = fingerprint(_text(values))
+        self._stamp = uuid.uuid4().hex  # on its rows, and on all that pandas derives from them
         self.out, self.llms = Path(str(self.settings.out)), LLMs(self.settings)
         self.sources: dict[str, str] = {}  # for each name that `load` gave, what it was loaded from
         self._cells = Cells(get_ipython(), self._after_cell)
-        self._saved: list[object] | None = None  # the cells' entries at the last save
+        self._saved: list[Cell] | None = None  # the cells that had given something at the last save
         use_style()
 
     def load(self, loader: Callable[[str], T], sources: Iterable[str]) -> dict[str, T]:
@@ -94,7 +95,7 @@ class Run:
         self._require_current()
         name = getattr(trial, "__name__", "trial").strip("<>")
         if self._redrawn:
-            saved_as = _unique([*(name for name, _ in self._sweeps()), name])[-1]
+            saved_as = self._cells.next_sweep(name)
             if saved_as not in self._redrawn.sweeps:
                 raise RunError(f"The results hold no sweep of {name}. Run the notebook.")
             rows = self._redrawn.sweeps[saved_as]
@@ -120,45 +121,33 @@ class Run:
     def claim(self, text: str, difference: Scores, above: float = 0, overall: bool = False) -> None:
         """The claim holds if `difference` is above `above`: per data set, or `overall`."""
         self._require_current(*difference.runs)
-        swept = (name for _, rows in self._sweeps() for name in rows.get("dataset", []))
+        swept = (name for rows in self._cells.sweeps().values() for name in rows.get("dataset", []))
         datasets = [OVERALL] if overall else list(dict.fromkeys([*swept, *difference.by_dataset]))
         self._cells.current.claims += [verdict_row(text, d, difference, above) for d in datasets]
 
     def finish(self) -> None:
         """Show the verdicts, and write the results, figures and report. Later cells add to them."""
         self._require_current()
-        saved = self.gathered()
-        if len(saved.verdicts):
-            display(verdicts.exhibit(saved.verdicts))
-        self._save(saved)
+        if len(judged := self.gathered().verdicts):
+            display(verdicts.exhibit(judged))
+        self._save()
         print(f"Written to {self.out.resolve()}: report.html, results/ and figures/")
 
     def gathered(self) -> results.Saved:
         """All that the cells have given so far."""
-        cells = self._cells.all()
-        claims = {(row["claim"], row["dataset"]): row for cell in cells for row in cell.claims}
-        judged = pd.DataFrame(list(claims.values()), columns=verdicts.COLUMNS)
-        shown = [exhibit for cell in cells for _, exhibit in cell.exhibits]
-        numbered = iter(_unique([_kind(exhibit) for exhibit in shown if not exhibit.name]))
-        shown = [e if e.name else replace(e, name=next(numbered)) for e in shown]
-        exhibits = list({exhibit.name: exhibit for exhibit in shown}.values())
-        exhibits += [verdicts.exhibit(judged)] if claims else []
-        names = _unique([name for name, _ in self._sweeps()])
-        sweeps = {name: rows for name, (_, rows) in zip(names, self._sweeps(), strict=True)}
-        record = (
-            self._redrawn.record
-            if self._redrawn
-            else {
-                "title": self.title,
-                "spent": self.llms.spent,
-                "made": how_made(self._parameters),
-                "cells": digests(_executed()),
-            }
-        )
+        sweeps, exhibits = self._cells.sweeps(), self._cells.exhibits()
+        judged = pd.DataFrame(self._cells.claims(), columns=verdicts.COLUMNS)
+        if len(judged):
+            exhibits.append(verdicts.exhibit(judged))
+        if self._redrawn:
+            return replace(self._redrawn, verdicts=judged, exhibits=exhibits)
+        record = {
+            "title": self.title,
+            "spent": self.llms.spent,
+            "made": how_made(self._parameters, sweeps.values()),
+            "cells": self._cells.executed(),
+        }
         return results.Saved(self.name, record, sweeps, judged, exhibits)
-
-    def _sweeps(self) -> list[tuple[str, pd.DataFrame]]:
-        return [entry for cell in self._cells.all() for entry in cell.sweeps]
 
     def _changed(self) -> list[str]:
         return [k for k, then in self._as_begun.items() if _text(self._variables.get(k)) != then]
@@ -170,52 +159,19 @@ class Run:
                 "one with study.Run."
             )
         if set(stamps) - {None, self._stamp}:
-            raise RunError("These rows were made with other parameters. Run their sweep again.")
+            raise RunError(
+                "These rows are from an earlier run. Run the cells that make them again."
+            )
 
     def _after_cell(self) -> None:
-        if self._saved is None or self._changed():
-            return
-        if list(map(id, self._entries())) != list(map(id, self._saved)):
-            self._save(self.gathered())
+        if self._saved not in (None, self._cells.given()) and not self._changed():
+            self._save()
 
-    def _entries(self) -> list[object]:
-        return [x for c in self._cells.all() for x in (*c.sweeps, *c.claims, *c.exhibits)]
-
-    def _save(self, saved: results.Saved) -> None:
-        self._saved = self._entries()
-        if self._redrawn:
-            return
-        report.remove_figures(self.out, self.name)
-        results.save(self.out, saved)
-        report.write_figures(self.out, saved)
-        report.write_report(self.out, _readable(self.out))
+    def _save(self) -> None:
+        self._saved = self._cells.given()
+        if not self._redrawn:
+            report.publish(self.out, self.gathered())
 
 
 def _text(value: Any) -> str:
     return json.dumps(value, default=portable)
-
-
-def _executed() -> list[str]:
-    shell = get_ipython()
-    return shell.history_manager.input_hist_raw if shell else []
-
-
-def _kind(exhibit: Exhibit) -> str:
-    return "cell_plot" if ".png" in exhibit.files else "cell_table"
-
-
-def _unique(names: list[str]) -> list[str]:
-    """trial, trial_2, trial_3."""
-    counts = [names[:place].count(name) for place, name in enumerate(names)]
-    return [f"{name}_{n + 1}" if n else name for name, n in zip(names, counts, strict=True)]
-
-
-def _readable(out: Path) -> list[results.Saved]:
-    """Another notebook's damaged results must not cost this one its report."""
-    notebooks = []
-    for folder in results.folders(out):
-        try:
-            notebooks.append(results.load(folder))
-        except InputError as error:
-            print(f"Left out of the report: {error}", file=sys.stderr)
-    return notebooks

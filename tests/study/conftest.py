@@ -1,14 +1,10 @@
 import json
-import sys
 from itertools import count
 
-import matplotlib.pyplot as plt
 import pytest
-from IPython.core.interactiveshell import InteractiveShell
-from IPython.display import display
-from traitlets.config import Config
 
 from llm4gcl_core.study.notebooks import code_cells, find_notebooks
+from llm4gcl_core.study.redraw import headless_shell
 from tests import made_up
 
 CLASSES = ("$x_1 & <b>50%", "=1+1", "_007")
@@ -68,16 +64,6 @@ class Lab:
 
 @pytest.fixture
 def lab(monkeypatch, tmp_path):
-    def show_figures():
-        for number in plt.get_fignums():
-            display(plt.figure(number))
-        plt.close("all")
-
-    plt.switch_backend("agg")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
-    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
-    shell.events.register("post_execute", show_figures)
-    with plt.rc_context():
+    with headless_shell() as shell:
         yield Lab(shell)
-    InteractiveShell.clear_instance()

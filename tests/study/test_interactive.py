@@ -116,7 +116,7 @@ def test_old_numbers_are_never_saved_under_new_settings(first, tmp_path):
     first.edit_parameters(dataset=str(made_up.folder(tmp_path / "other", seed=1)))
     with pytest.raises(gcl.RunError, match="dataset changed after this run began"):
         first.run(1, 3, 4, 5)
-    with pytest.raises(gcl.RunError, match="other parameters"):
+    with pytest.raises(gcl.RunError, match="earlier run"):
         first.run(2, 5)  # the verdicts, from the table's rows of the first graph
     assert report() == saved
     first.run(2, 3, 4, 5)
