@@ -22,7 +22,10 @@ DEVICE = "cuda"
 # The error allowed, as a share of how much the reference varies.
 TOLERANCES = {"float32": 0.005, "bfloat16": 0.1}
 # Each device has its own dropout kernel, which cannot be given the other's draws.
-NO_DROPOUT = {"graphmae": {"dropout": 0.0, "attention_dropout": 0.0}, "s2gae": {"dropout": 0.0}}
+NO_DROPOUT = {
+    "graphmae": {"feature_drop": 0.0, "attention_dropout": 0.0},
+    "s2gae": {"dropout": 0.0},
+}
 
 
 def drawn_on_the_cpu(draw, *arguments, device=None, **options):
