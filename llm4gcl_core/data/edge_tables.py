@@ -23,7 +23,7 @@ from llm4gcl_core.data.options import (
     ReadOptions,
 )
 from llm4gcl_core.data.reading import Source, read_table
-from llm4gcl_core.data.table import JSON_KEY, Table, option_for
+from llm4gcl_core.data.table import JSON_KEY, Table, matches, option_for
 from llm4gcl_core.errors import InputError
 
 SAMPLE = 2000  # cells that are tried, to find a list's separator or why ids are unknown
@@ -128,9 +128,9 @@ def _listed_ids(cells: pd.Series, ids: pd.Series, source: str) -> pd.Series:
     """The ids in cells such as `['a', 'b']`, `[1 2]` and `a|b`. A cell that is an id is that id."""
     is_id = positions(cells, ids) >= 0
     single, lists = cells[is_id], cells[~is_id]
-    has_quotes = lists.str.contains("['\"]") & lists.str.fullmatch(rf"[\[({{]{ITEMS}[\])}}]")
+    has_quotes = lists.str.contains("['\"]") & matches(lists, rf"[\[({{]{ITEMS}[\])}}]")
     bare = lists[~has_quotes]
-    bracketed = bare.str.fullmatch(r"(?s)\[.*\]|\(.*\)|\{.*\}")
+    bracketed = matches(bare, r"\[.*\]|\(.*\)|\{.*\}")
     bare = bare.mask(bracketed, bare.str.slice(1, -1))
 
     def split(cells: pd.Series, separator: str) -> pd.Series:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from llm4gcl_core.data.table import JSON_KEY, Table
+from llm4gcl_core.data.table import JSON_KEY, Table, matches
 from llm4gcl_core.errors import InputError
 
 FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+(?:[eE][+-]?[0-9]{1,2})?|[eE]\+[0-9]{1,2})")
@@ -25,7 +25,8 @@ def whole_number(text: str) -> str:
 def positions(values: pd.Series, ids: pd.Series) -> np.ndarray:
     """Where each value is in `ids`, or -1. Where there is no node 104.0, that is the node 104."""
     found = _index_in(values, ids)
-    if (missing := found < 0).any():
+    missing = found < 0
+    if missing.any() and (_has_floats(values[missing]) or _has_floats(ids)):
         found[missing] = _index_in(_whole_numbers(values[missing]), _whole_numbers(ids))
     return found
 
@@ -35,9 +36,11 @@ def _index_in(values: pd.Series, ids: pd.Series) -> np.ndarray:
     return found.fill_null(-1).to_numpy().astype(np.int64)
 
 
+def _has_floats(values: pd.Series) -> bool:
+    return bool(matches(values, FLOAT.pattern).any())
+
+
 def _whole_numbers(values: pd.Series) -> pd.Series:
-    if not values.str.fullmatch(FLOAT.pattern).any():
-        return values
     codes, distinct = values.factorize()
     return pd.Series(distinct.map(whole_number).take(codes))
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from llm4gcl_core.data.table import NUMBER, Table, as_text
+from llm4gcl_core.data.table import NUMBER, Table, as_text, matches
 from llm4gcl_core.errors import InputError
 
 LISTS = (list, tuple, set, np.ndarray)
@@ -51,7 +51,7 @@ def items(table: Table, column: int) -> pd.Series:
         return real
     cells = table.text(column).reset_index(drop=True)
     cells = cells[cells != ""]
-    written = cells.str.fullmatch(rf"\[{ITEMS}\]")
+    written = matches(cells, rf"\[{ITEMS}\]")
     if written.sum() * 2 <= len(cells):
         return cells
     listed = written_items(cells[written], table.source)

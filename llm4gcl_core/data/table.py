@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from llm4gcl_core.errors import InputError
 
@@ -68,6 +70,12 @@ def as_text(values: pd.Series, source: str) -> pd.Series:
     return values.str.normalize("NFC").str.replace("\xa0", " ", regex=False)
 
 
+def matches(texts: pd.Series, pattern: str) -> np.ndarray:
+    """Whether the whole of each text matches. pandas may leave this to Python's slower engine."""
+    found = pc.match_substring_regex(pa.array(texts, pa.large_string()), rf"(?s)\A(?:{pattern})\z")
+    return found.to_numpy(zero_copy_only=False)
+
+
 @dataclass(frozen=True)
 class Table:
     cells: pd.DataFrame  # indexed by line or row number; columns by position
@@ -94,10 +102,10 @@ class Table:
         text = self.text(column)
         with_comma = text[text.str.contains(",", regex=False)]
         # 1,234 could have a thousands separator. Beside 0,5 it cannot, unless points are used too.
-        could_be_thousands = with_comma.str.fullmatch(r"[1-9]\d{0,2}(,\d{3})+").all()
+        could_be_thousands = matches(with_comma, r"[1-9]\d{0,2}(,\d{3})+").all()
         if not could_be_thousands and not text.str.contains(".", regex=False).any():
             text = text.str.replace(",", ".", regex=False)
-        numbers = text.where(text.str.fullmatch(NUMBER)).astype("float64[pyarrow]")
+        numbers = text.where(matches(text, NUMBER)).astype("float64[pyarrow]")
         return numbers.to_numpy(np.float64, na_value=np.nan)
 
     def matching(self, names: Iterable[str]) -> list[int]:

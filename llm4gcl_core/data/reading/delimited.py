@@ -5,7 +5,7 @@ import io
 import re
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ HEAD_CHARACTERS = 2**20
 COMMENT = re.compile(r"[#%]+( |$)")  # as SNAP and KONECT write them; "#ai" is a node
 QUOTED = r'"(?:[^"]|"")*"'
 
-csv.field_size_limit(MAX_CELL)
+csv.field_size_limit(2**31 - 1)  # ours is checked elsewhere, and has a clearer error
 
 
 class Layout(NamedTuple):
@@ -37,6 +37,7 @@ class Layout(NamedTuple):
     separator: str
     first_line: int
     header: list[str]
+    has_comments: bool
 
 
 def read_delimited(path: Path, known: set[str], encoding: str | None) -> Table:
@@ -50,15 +51,23 @@ def read_delimited(path: Path, known: set[str], encoding: str | None) -> Table:
     if "\0" in "".join(layout.header):
         raise not_text(path, encoding)
     start = len(head) - len(head.split("\n", layout.first_line - 1)[-1])
-    data = pa.scalar(text[start:] + "\n", pa.large_string())
+    data = pa.scalar(text[start:].rstrip("\n") + "\n", pa.large_string())
     del text
-    data, quoted = _with_plain_quotes(data, layout, path)
-    rows = _parse(data, layout, quoted, bool(COMMENT.match(head)), path)
-    return table_from_rows(rows, known, path, "line")
+
+    if layout.separator == " ":  # aligned columns
+        data = pc.replace_substring_regex(data, rf"(?m)({QUOTED})| +$|^ +|( ) +", r"\1\2")
+    quoted = pc.match_substring(data, '"').as_py()
+    if quoted and layout.separator == "\t":
+        quoted = _tabs_use_quotes(data, len(layout.header))
+    elif quoted:
+        data = _checked_quotes(data, layout, path)
+    return table_from_rows(_parse(data, layout, quoted, path), known, path, "line")
 
 
-def _split(text: str, separator: str) -> "csv._reader.Reader":
-    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t")
+def _split(text: str, separator: str, quoting: Any = csv.QUOTE_MINIMAL) -> Any:
+    """Python's reader, for the few rows that need not be equally wide."""
+    lines, padded = io.StringIO(text), separator != "\t"
+    return csv.reader(lines, delimiter=separator, skipinitialspace=padded, quoting=quoting)
 
 
 def _layout(head: str, separator: str, known: set[str]) -> Layout | None:
@@ -66,6 +75,8 @@ def _layout(head: str, separator: str, known: set[str]) -> Layout | None:
     reader, rows, line = _split(head, separator), {}, 1
     for cells in islice(reader, 100 * HEAD_ROWS):
         is_header = separator != " " and count_known(cells, known) >= 2  # NumPy's begin with #
+        if separator == " " and cells[-1:] == [""]:
+            cells.pop()
         if "".join(cells).strip() and (is_header or not COMMENT.match(separator.join(cells))):
             rows[line] = cells
         if len(rows) == HEAD_ROWS:
@@ -78,57 +89,49 @@ def _layout(head: str, separator: str, known: set[str]) -> Layout | None:
     splits = named_width(header) > 1
     regular = np.mean([len(cells) == len(header) for cells in [header, *body]])
     fit = splits, splits and separator != " ", count_known(header, known), float(regular)
-    return Layout(fit, separator, list(rows)[start], header)
+    return Layout(fit, separator, list(rows)[start], header, bool(COMMENT.match(head)))
 
 
-def _after(pattern: str, data: pa.Scalar) -> str:
-    """What is left of the data where it stops repeating the pattern."""
-    return pc.replace_substring_regex(data, rf"\A(?:{pattern})*", "", max_replacements=1).as_py()
+def _is_series_of(pattern: str, data: pa.Scalar) -> bool:
+    return pc.match_substring_regex(data, rf"\A(?:{pattern})*\z").as_py()
 
 
-def _with_plain_quotes(data: pa.Scalar, layout: Layout, path: Path) -> tuple[pa.Scalar, bool]:
-    """The data for Arrow, and whether its quotation marks enclose cells.
-
-    Arrow lets a stray mark swallow the rows after it, so they are checked here.
-    """
-    separator = layout.separator
-    end, rest = rf"[{separator}\n]", rf"[^{separator}\n]*"
-    if separator == " ":  # aligned columns
-        data = pc.replace_substring_regex(data, rf"(?m)({QUOTED})| +$|^ +|( ) +", r"\1\2")
-    if not pc.match_substring_regex(data, rf'(\A|{end}) *"').as_py():
-        return data, False
-    if separator == "\t":  # many such files use no quoting: a mark is then just text
-        bare = rf'[^"\t\n]{rest}'
-        if not _after(rf'(?:"(?:[^"\n]|"")*" *|{bare})?{end}', data):
-            return data, True
-        lines_are_rows = not _after(rf"(?:{rest}(?:\t{rest}){{{len(layout.header) - 1}}})?\n", data)
-        return data, not lines_are_rows and not _after(rf"(?:{QUOTED} *|{bare})?{end}", data)
-    cell = rf'(?:{QUOTED} *| *(?:[^" {separator}\n]{rest})?){end}'
-    if _after(cell, data):  # perhaps only a space before a quoted cell
-        data = pc.replace_substring_regex(data, rf"(\A|{end}) *({QUOTED})", r"\1\2")
-        if left := _after(cell, data):
-            line = layout.first_line + pc.count_substring(data, "\n").as_py() - left.count("\n")
-            raise InputError(
-                f"{path}, line {line}: a quotation mark is unclosed or misplaced. "
-                'Put the whole cell in quotes, and write a quote inside it as "".'
-            )
-    return data, True
+def _tabs_use_quotes(data: pa.Scalar, width: int) -> bool:
+    """Many tab-separated files use no quoting. A quotation mark is then just text."""
+    bare, row = r'[^"\t\n][^\t\n]*', rf"[^\t\n]+(?:\t[^\t\n]*){{{width - 1}}}"
+    # Where each line is a whole row, a mark that closes on another line is a coincidence.
+    quoted = r'"(?:[^"\n]|"")*"' if _is_series_of(rf"(?:{row})?\n", data) else QUOTED
+    return _is_series_of(rf"(?:{quoted} *|{bare})?[\t\n]", data)
 
 
-def _parse(
-    data: pa.Scalar, layout: Layout, quoted: bool, has_comments: bool, path: Path
-) -> pd.DataFrame:
+def _checked_quotes(data: pa.Scalar, layout: Layout, path: Path) -> pa.Scalar:
+    """Arrow takes a quotation mark only at the start of a cell, and lets a stray one eat rows."""
+    end = rf"[{layout.separator}\n]"
+    cell = rf'(?:{QUOTED} *| *(?:[^" {layout.separator}\n][^{layout.separator}\n]*)?){end}'
+    if _is_series_of(cell, data):
+        return data
+    data = pc.replace_substring_regex(data, rf"(\A|{end}) *({QUOTED})", r"\1\2")
+    if _is_series_of(cell, data):
+        return data
+    rest = pc.replace_substring_regex(data, rf"\A(?:{cell})*", "", max_replacements=1)
+    lines, lines_left = (pc.count_substring(text, "\n").as_py() for text in (data, rest))
+    raise InputError(
+        f"{path}, line {layout.first_line + lines - lines_left}: a quotation mark is unclosed or "
+        'misplaced. Put the whole cell in quotes, and write a quote inside it as "".'
+    )
+
+
+def _parse(data: pa.Scalar, layout: Layout, quoted: bool, path: Path) -> pd.DataFrame:
     """Every row as text, indexed by the line where it begins."""
-    width, needed = len(layout.header), named_width(layout.header)
-    if layout.separator == " ":
-        width = needed
-    odd: dict[int, str] = {}  # rows of another width, by their number
+    columns, needed = list(map(str, range(len(layout.header)))), named_width(layout.header)
+    odd: dict[int, list[str]] = {}  # the rows of another width, by their position
 
     def set_aside(row: pa.csv.InvalidRow) -> str:
-        odd[row.number] = "" if has_comments and COMMENT.match(row.text) else row.text
+        is_comment = layout.has_comments and COMMENT.match(row.text)
+        cells = _split(row.text, layout.separator, csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE)
+        odd[row.number - 1] = [] if is_comment else next(cells, [])
         return "skip"
 
-    columns = list(map(str, range(width)))
     try:
         rows = pa.csv.read_csv(
             data.as_buffer(),
@@ -144,21 +147,17 @@ def _parse(
         ).to_pandas()
     except pa.ArrowInvalid as error:
         raise cell_too_long(str(path)) if "straddl" in str(error) else error from None
-
-    wrong, mended = {}, {}
-    for number, text in odd.items():  # fine if they only add or lack empty cells at the end
-        cells = next(_split(text, layout.separator), []) if quoted else text.split(layout.separator)
-        if "".join(cells[width:]).strip() or (len(cells) < needed and "".join(cells).strip()):
-            wrong[number] = len(cells)
-        mended[number] = (cells + [""] * width)[:width]
     if odd:
-        rows.index = np.delete(np.arange(1, len(rows) + len(odd) + 1), np.array(list(odd)) - 1)
-        rows = pd.concat([rows, pd.DataFrame(mended.values(), list(odd), columns)]).sort_index()
+        rows.index = np.delete(np.arange(len(rows) + len(odd)), list(odd))
+        fitted = [(cells + [""] * len(columns))[: len(columns)] for cells in odd.values()]
+        rows = pd.concat([rows, pd.DataFrame(fitted, list(odd), columns)]).sort_index()
 
     lines = np.ones(len(rows), dtype=np.int64)
     for column in columns if quoted else []:
         lines += pc.count_substring(pa.array(rows[column]), "\n").to_numpy()
     rows.index = layout.first_line + np.cumsum(lines) - lines
-    for number, found in wrong.items():
-        raise wrong_width(f"{path}, line {rows.index[number - 1]}", needed, found)
+    for position, cells in odd.items():  # only empty cells at the end may be extra or missing
+        is_short = len(cells) < needed and "".join(cells).strip()
+        if is_short or "".join(cells[len(columns) :]).strip():
+            raise wrong_width(f"{path}, line {rows.index[position]}", needed, len(cells))
     return rows

@@ -60,7 +60,7 @@ def table_from_rows(rows: pd.DataFrame, known: set[str], path: Path, unit: str) 
     if hits >= 2:  # joined exports repeat their header
         unwanted = unwanted.union(rows_like(body, header))
     if len(unwanted):
-        body = body.drop(unwanted)
+        body = body[~body.index.isin(unwanted)]
     kept = [i for i in range(width) if header[i] or (body.iloc[:, i].str.strip() != "").any()]
     return Table(body.iloc[:, kept], [header[i] for i in kept], str(path), unit, header_row)
 
