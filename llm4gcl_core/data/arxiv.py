@@ -1,4 +1,4 @@
-"""ogbn-arxiv, with titles and abstracts and OGB's split by year."""
+"""ogbn-arxiv, with abstracts and OGB's split by year; and arxiv-2023, with titles alone."""
 
 import csv
 import tarfile
@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 
 from llm4gcl_core.data.citations import papers
-from llm4gcl_core.data.downloads import Download
+from llm4gcl_core.data.downloads import Download, github
 from llm4gcl_core.data.graph import Split, TextGraph
 
 OGB = "https://snap.stanford.edu/ogb/data"
@@ -20,6 +20,19 @@ GRAPH = Download(
     "49f85c801589ecdcc52cfaca99693aaea7b8af16a9ac3f41dd85a5f3193fe276",
 )
 TEXTS = Download("arxiv", f"{OGB}/misc/ogbn_arxiv/titleabs.tsv.gz")
+ARXIV_2023 = (
+    github("TRAIS-Lab/LLM-Structured-Data", "6a25eca725b44fe95eea25dc5e69f32765244896")
+    + "/dataset/arxiv_2023/raw"
+)
+TABLES_2023 = {
+    name: Download("arxiv_titles", f"{ARXIV_2023}/{name}.csv.gz", sha256)
+    for name, sha256 in {
+        "ids": "0ac8f112043c20227acd1c59741617e11bbcb87b2c571fb8ae098dfbf8ccc15c",
+        "titles": "15e583319efdb8632d8ff64aa3948811da89b73744e3203a1bcef0c3fdd95a38",
+        "labels": "63a562fd69f8bb9abb6354c2fa998ef223d4d4199c1e40126d6876f13d34e3b6",
+        "edges": "5f2db3fcbbfb34a830622fa62f413254119aec915f105013a6ca3de206b5c090",
+    }.items()
+}
 CATEGORIES = {
     "ai": "Artificial Intelligence", "ar": "Hardware Architecture",
     "cc": "Computational Complexity", "ce": "Computational Engineering, Finance, and Science",
@@ -59,6 +72,16 @@ def arxiv() -> TextGraph:
         split=Split(*(torch.tensor(part.to_numpy()) for part in parts)),
         features=torch.tensor(member("raw/node-feat").to_numpy(), dtype=torch.float32),
     )
+
+
+def arxiv_titles() -> TextGraph:
+    def table(name: str) -> pd.DataFrame:
+        return pd.read_csv(TABLES_2023[name].fetch(), dtype=str, na_filter=False)
+
+    ids = table("ids")["ids"].to_numpy()
+    labels = [CATEGORIES[code.removeprefix("cs.").lower()] for code in table("labels")["labels"]]
+    edges = table("edges").astype(int).apply(lambda rows: ids[rows])
+    return papers(ids, table("titles")["titles"], labels, edges)
 
 
 def _texts(path: Path) -> dict[str, str]:

@@ -6,7 +6,8 @@ from functools import partial
 
 from llm4gcl_core.data import citations, hpo
 from llm4gcl_core.data.amazon import amazon
-from llm4gcl_core.data.arxiv import arxiv
+from llm4gcl_core.data.arxiv import arxiv, arxiv_titles
+from llm4gcl_core.data.facebook import facebook
 from llm4gcl_core.data.graph import TextGraph
 from llm4gcl_core.errors import RunError
 from llm4gcl_core.files import data_dir
@@ -26,6 +27,9 @@ CATALOGUE = {
     "symptoms": Entry(hpo.symptoms, 2279, 11),
     "cora": Entry(citations.cora, 2708, 7, 5429),
     "citeseer": Entry(citations.citeseer, 3186, 6, 4732),
+    "m10": Entry(citations.m10, 10310, 10),
+    "facebook": Entry(facebook, 22470, 4, 171002),
+    "arxiv_titles": Entry(arxiv_titles, 33868, 39, 305672),
     "pubmed": Entry(citations.pubmed, 19717, 3, 44338),
     "arxiv": Entry(arxiv, 169343, 40, 1166243),
     "computers": Entry(partial(amazon, "Computers", "computer product review"), 87229, 10),

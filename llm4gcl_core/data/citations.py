@@ -1,4 +1,4 @@
-"""Cora, CiteSeer and PubMed: papers with their texts, joined by citations."""
+"""Cora, CiteSeer, M10 and PubMed: papers with their texts, joined by citations."""
 
 import json
 import re
@@ -57,6 +57,17 @@ CITESEER_CLASSES = {
     "ML": "Machine Learning",
 }
 
+M10 = github("GRAND-Lab/TriDNR", "d8173798c1446a9a8259248d55e791d70b64787e") + "/data/M10"
+M10_TITLES = Download(
+    "m10", f"{M10}/docs.txt", "d26da5fbad3c6eefeb5a0fe8606890a6c6587a30496fa7b6f58d495f30af4ec8"
+)
+M10_LABELS = Download(
+    "m10", f"{M10}/labels.txt", "54bb8782049752257ab64e4a3f75dd09cd9b872b52ef643b0860002797a6e4a3"
+)
+M10_EDGES = Download(
+    "m10", f"{M10}/adjedges.txt", "4548d0f8b53a38c782a348f1465ab4ae8358f1a3b5ee1ecc69607c0cac292388"
+)
+
 PUBMED_NODES = Download(
     "pubmed",
     f"{LLM4NG}/PubMed_orig/data/Pubmed-Diabetes.NODE.paper.tab",
@@ -94,6 +105,16 @@ def citeseer() -> TextGraph:
     labels = [CITESEER_CLASSES[label.strip()] for label in lines[2::3]]
     edges = pd.read_csv(CITESEER_EDGES.fetch(), sep="\t", header=None, dtype=str)
     return papers(lines[::3], lines[1::3], labels, edges)
+
+
+def m10() -> TextGraph:
+    def by_id(download: Download) -> dict[str, str]:
+        rows = (line.partition(" ") for line in _lines(download.fetch()))
+        return {paper: rest for paper, _, rest in rows}
+
+    titles, labels, cited = by_id(M10_TITLES), by_id(M10_LABELS), by_id(M10_EDGES)
+    edges = pd.DataFrame([(paper, other) for paper in titles for other in cited[paper].split()])
+    return papers(list(titles), list(titles.values()), [labels[paper] for paper in titles], edges)
 
 
 def pubmed() -> TextGraph:

@@ -28,11 +28,20 @@ def test_symptoms():
     assert graph.class_names[graph.labels[seizure]] == "nervous system"
 
 
-@pytest.mark.parametrize(("name", "edges"), [("cora", 5278), ("citeseer", 4225)])
-def test_real_files(downloaded, name, edges):
+@pytest.mark.parametrize(
+    ("name", "edges", "homophily"),
+    [
+        ("cora", 5278, 0.8),
+        ("citeseer", 4225, 0.7),
+        ("m10", 5688, 0.7),
+        ("facebook", 170823, 0.8),
+        ("arxiv_titles", 303379, 0.6),
+    ],
+)
+def test_real_files(downloaded, name, edges, homophily):
     graph = gcl.load_graph(downloaded(name))
     assert graph.num_edges == edges
-    assert graph.homophily() > 0.7  # so ids, labels and edges line up
+    assert graph.homophily() > homophily  # so ids, labels and edges line up
 
 
 def test_cora_drops_abstracts_that_repeat_the_previous_row(downloaded):
