@@ -23,7 +23,7 @@ from llm4gcl_core.methods.registry import METHODS
 from llm4gcl_core.methods.supervised import SUPERVISED
 from llm4gcl_core.methods.train import estimated_bytes, make_recipe, train
 from llm4gcl_core.methods.views import View
-from llm4gcl_core.recipes.embedding import embed_features
+from llm4gcl_core.recipes.space import fit_space
 
 PUBLISHED = {"gcn": 81.5, "gat": 82.1, "graphcl": 81.9, "bgrl": 82.7, "graphmae": 84.2}
 DENSE_UP_TO = 20_000  # nodes; the baseline's InfoNCE already takes 8 GB at 16,000
@@ -144,7 +144,7 @@ def _tree(graph: gcl.TextGraph) -> float:
 
 
 def _recipe(graph: gcl.TextGraph) -> float:
-    return timed(lambda: embed_features(graph, torch.randn(graph.num_nodes, 384)))[0]
+    return timed(lambda: fit_space(graph, torch.randn(graph.num_nodes, 384)))[0]
 
 
 def _supervised(graph: gcl.TextGraph, method: str) -> float:

@@ -28,7 +28,10 @@ _HOMES = {
     "pretrain": "methods",
     "evaluate": "evaluation",
     "evaluate_supervised": "evaluation",
+    "split_edges": "data",
+    "evaluate_links": "evaluation",
     "embed": "recipes",
+    "Embedder": "recipes",
     "classify": "recipes",
     "llm_labels": "recipes",
 }

@@ -12,10 +12,11 @@ from llm4gcl_core.cache import stage, without_labels
 from llm4gcl_core.data import TextGraph
 from llm4gcl_core.encoders.finetune import Objective, Tuning, finetune
 from llm4gcl_core.encoders.giant import GIANT
+from llm4gcl_core.encoders.languages import choose_model
 from llm4gcl_core.encoders.mlm import MLM
 from llm4gcl_core.encoders.shallow import TfidfEncoder
 from llm4gcl_core.encoders.tacl import TACL
-from llm4gcl_core.encoders.transformer import DEFAULT_MODEL, TransformerEncoder
+from llm4gcl_core.encoders.transformer import MAX_TOKENS, TransformerEncoder
 from llm4gcl_core.errors import InputError, require_known, require_seed, with_settings
 from llm4gcl_core.pretrained import revision
 
@@ -38,9 +39,12 @@ class Frozen:
     revision: str
     pooling: str | None = None
     prompt: str | None = None
+    max_tokens: int = MAX_TOKENS
 
     def build(self) -> TransformerEncoder:
-        return TransformerEncoder(self.model, self.pooling, prompt=self.prompt)
+        return TransformerEncoder(
+            self.model, self.pooling, self.max_tokens, prompt=self.prompt, revision=self.revision
+        )
 
 
 @dataclass(frozen=True)
@@ -60,23 +64,23 @@ class Tuned:
 
 
 def fit_text_encoder(
-    graph: TextGraph, features: str = "fix", model: str | Path = DEFAULT_MODEL, **options: Any
+    graph: TextGraph, features: str = "fix", model: str | Path | None = None, **options: Any
 ) -> TfidfEncoder | TransformerEncoder:
     """Fit an encoder to a graph's texts and edges. Call the result with any list of texts.
 
     Args:
         features: "shallow" (TF-IDF), "fix" (frozen), or a fine-tuning: "mlm", "tacl", "giant".
-        model: a Hugging Face name or a folder.
+        model: a Hugging Face name or a folder. By default, one that can read the texts.
         options: `pooling` ("cls" or "mean") and `prompt` (what goes before each text), in place
             of the model's own; `seed`; and `epochs`, `lr` and the other fields of `Tuning`.
     """
-    return _plan(graph, features, str(model), **options).build()
+    return _plan(graph, features, model, **options).build()
 
 
 def encode_text(
     graph: TextGraph,
     features: str = "fix",
-    model: str | Path = DEFAULT_MODEL,
+    model: str | Path | None = None,
     *,
     view: TextGraph | None = None,
     **options: Any,
@@ -91,15 +95,15 @@ def encode_text(
     if features == "shallow" and graph.features is not None and view is None:
         provenance.note("encode_text", features="the data set's own")
         return graph.features.clone()
-    plan = _plan(graph, features, str(model), **options)
+    plan = _plan(graph, features, model, **options)
     if view is not None:
         provenance.note_view(view.notes)
-    return _text_features(plan, (view or graph).texts)
+    return text_features(plan, (view or graph).texts)
 
 
 def encode_frozen(texts: Sequence[str], model: str) -> Tensor:
     """Any texts, by a model as it was published."""
-    return _text_features(Frozen(model, revision(model)), texts)
+    return text_features(Frozen(model, revision(model)), texts)
 
 
 def require_text(graph: TextGraph) -> None:
@@ -110,7 +114,7 @@ def require_text(graph: TextGraph) -> None:
 def _plan(
     graph: TextGraph,
     features: str,
-    model: str,
+    model: str | Path | None,
     pooling: str | None = None,
     prompt: str | None = None,
     seed: int = 0,
@@ -123,6 +127,7 @@ def _plan(
     if features == "shallow":
         provenance.note("encode_text", features="TF-IDF")
         return Shallow(graph.texts)
+    model = choose_model(graph.texts, model)
     frozen = Frozen(model, revision(model), pooling, prompt)
     if features == "fix":
         provenance.note("encode_text", features=features, **vars(frozen))
@@ -141,5 +146,5 @@ def _fine_tuning(plan: Tuned) -> tuple[dict[str, Tensor], dict[str, float]]:
 
 
 @stage()
-def _text_features(plan: Shallow | Frozen | Tuned, texts: Sequence[str]) -> Tensor:
+def text_features(plan: Shallow | Frozen | Tuned, texts: Sequence[str]) -> Tensor:
     return plan.build()(texts)

@@ -11,9 +11,10 @@ from collections.abc import Collection, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from llm4gcl_core.encoders.transformer import DEFAULT_MODEL
+from llm4gcl_core.cache import stage
+from llm4gcl_core.encoders.transformer import DEFAULT_MODEL, TransformerEncoder
 from llm4gcl_core.errors import InputError
-from llm4gcl_core.pretrained import loading
+from llm4gcl_core.pretrained import revision
 
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SAMPLE, SAMPLE_LENGTH = 300, 200  # texts, and characters of each
@@ -31,21 +32,29 @@ def choose_model(texts: Sequence[str], model: str | Path | None = None) -> str:
         InputError: the model cannot read most of the texts.
     """
     sample = _sample(texts)
-    scripts = {_script(letter) for text in sample for letter in text} - {"", "LATIN"}
-    other_scripts = _share_in(scripts, sample) >= SOME
+    other_scripts = _in_other_scripts(sample)
     if model is None and (other_scripts or _share_not_english(sample) >= MANY):
         model = MULTILINGUAL_MODEL
         print(f"Many texts are not in English, so the text model is {model}.", file=sys.stderr)
     name = str(model or DEFAULT_MODEL)
     if other_scripts:
-        _require_readable(name, sample)
+        _complain(name, _scripts_unread_by(name, sample), sample, refuse_above=MOST)
     return name
+
+
+def check_readable(encoder: TransformerEncoder, texts: Sequence[str], refuse: bool) -> None:
+    """The same check, of later texts for a loaded model. Without `refuse`, it only warns."""
+    sample = _sample(texts)
+    if _in_other_scripts(sample):
+        _complain(encoder.name, _unread_scripts(encoder, sample), sample, MOST if refuse else 1)
 
 
 def _sample(texts: Sequence[str]) -> list[str]:
     """The same sample, whatever the order of the texts."""
     starts = [text[:SAMPLE_LENGTH] for text in texts if text.strip()]
-    drawn = heapq.nsmallest(SAMPLE, set(starts), lambda text: (zlib.crc32(ascii(text).encode()), text))
+    drawn = heapq.nsmallest(
+        SAMPLE, set(starts), lambda text: (zlib.crc32(ascii(text).encode()), text)
+    )
     return [unicodedata.normalize("NFKC", text) for text in drawn]
 
 
@@ -55,12 +64,18 @@ def _script(character: str) -> str:
     return re.split("[ -]", unicodedata.name(character, ""))[0] if in_words else ""
 
 
+def _in_other_scripts(sample: list[str]) -> bool:
+    scripts = set(map(_script, set("".join(sample)))) - {"", "LATIN"}
+    return bool(scripts) and _share_in(scripts, sample) >= SOME
+
+
 def _share_in(scripts: Collection[str], sample: list[str]) -> float:
     """The share of the texts that have over a quarter of their letters in these scripts."""
     texts = [[_script(letter) in scripts for letter in text if letter.isalpha()] for text in sample]
     return sum(4 * sum(letters) > len(letters) for letters in texts) / max(len(sample), 1)
 
 
+@stage()
 def _share_not_english(sample: list[str]) -> float:
     """Texts of under four words are too short to tell, and count as English."""
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
@@ -72,26 +87,27 @@ def _share_not_english(sample: list[str]) -> float:
     return foreign / max(len(sample), 1)
 
 
-def _require_readable(model: str, sample: list[str]) -> None:
-    unread = _unread_scripts(model, sample)
+def _complain(model: str, unread: list[str], sample: list[str], refuse_above: float) -> None:
     share = _share_in(unread, sample)
-    advice = "Name a model for them" if model == MULTILINGUAL_MODEL else "Leave the model unnamed"
+    advice = "one made for them" if model == MULTILINGUAL_MODEL else MULTILINGUAL_MODEL
     problem = (
-        f"{model} cannot read about {share:.0%} of the texts (scripts: "
-        f"{', '.join(sorted(unread))}). {advice}, or use TF-IDF: features='shallow'."
+        f"{model} cannot read about {share:.0%} of the texts (scripts: {', '.join(unread)}). "
+        f"Use another model, such as {advice}."
     )
-    if share > MOST:
+    if share > refuse_above:
         raise InputError(problem)
     if share >= SOME:
         warnings.warn(problem, stacklevel=3)
 
 
-def _unread_scripts(model: str, sample: list[str]) -> set[str]:
-    """Those whose words the model's tokenizer drops as unknown, or spells out piece by piece."""
-    from transformers import AutoTokenizer
+@stage(model=revision)
+def _scripts_unread_by(model: str, sample: list[str]) -> list[str]:
+    return _unread_scripts(TransformerEncoder(model), sample)
 
-    with loading(model):
-        tokenizer = AutoTokenizer.from_pretrained(model)
+
+def _unread_scripts(encoder: TransformerEncoder, sample: list[str]) -> list[str]:
+    """Those whose words the model's tokenizer drops as unknown, or spells out piece by piece."""
+    tokenizer = encoder.tokenizer
     words = defaultdict(list)
     for script, run in groupby(" ".join(sample), _script):
         words[script].append("".join(run))
@@ -99,8 +115,8 @@ def _unread_scripts(model: str, sample: list[str]) -> set[str]:
     for script in words.keys() - {"", "LATIN"}:
         text = " ".join(words[script])
         tokens = tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
-        unknown = tokens.count(tokenizer.unk_token_id) / max(len(tokens), 1)
+        unknown_per_word = tokens.count(tokenizer.unk_token_id) / len(words[script])
         per_letter = len(tokens) / max(sum(map(str.isalpha, text)), 1)
-        if unknown > 0.1 or per_letter > (1.5 if script in SYLLABIC else 0.8):
+        if unknown_per_word > 0.3 or per_letter > (1.5 if script in SYLLABIC else 0.8):
             unread.add(script)
-    return unread
+    return sorted(unread)

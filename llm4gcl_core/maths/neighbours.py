@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import scipy.sparse as sp
 import torch
 import torch.nn.functional as F
@@ -44,6 +45,23 @@ def most_similar_strangers(
             for node, row, length in zip(block.tolist(), rows, alike, strict=True):
                 found[node] = row[:length]
     return found
+
+
+def as_matrix(rows: list[list[int]]) -> sp.csr_array:
+    """A square matrix with a one at each of the nodes that a row lists."""
+    columns = np.array([other for row in rows for other in row], dtype=np.int64)
+    starts = np.cumsum([0, *map(len, rows)])
+    ones = np.ones(len(columns), dtype=np.float32)
+    return sp.csr_array((ones, columns, starts), shape=(len(rows), len(rows)))
+
+
+def strongest(matrix: sp.sparray, count: int) -> sp.csr_array:
+    """Each row's `count` largest entries."""
+    entries = sp.csr_array(matrix).tocoo()
+    order = np.lexsort((-entries.data, entries.row))
+    place_in_row = np.arange(entries.nnz) - np.searchsorted(entries.row, entries.row)
+    kept = order[place_in_row < count]
+    return sp.csr_array((entries.data[kept], (entries.row[kept], entries.col[kept])), matrix.shape)
 
 
 def _rounded(similarity: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
-"""Normalising rows of vectors."""
+"""Rows of vectors: normalising, comparing and reducing them."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -8,3 +9,19 @@ def standardised(z: Tensor) -> Tensor:
     """Centred rows of length 1, so that their scale and offset have no effect."""
     z = z / z.abs().max().clamp(min=1e-30)
     return F.normalize(z - z.mean(0), dim=1)
+
+
+def paired_products(left: Tensor, right: Tensor, pairs: Tensor) -> Tensor:
+    """`left[a] @ right[b]` for each column `a, b` of `pairs`, in parts that stay in the cache."""
+    parts = [
+        (left.index_select(0, a) * right.index_select(0, b)).sum(1)
+        for a, b in pairs.split(1024, dim=1)
+    ]
+    return torch.cat(parts)
+
+
+def principal_axes(x: Tensor, count: int) -> Tensor:
+    """The `count` directions in which the rows of a centred `x` vary most: [width, count]."""
+    axes = torch.linalg.eigh((x.T @ x).double()).eigenvectors.flip(1)[:, :count].float()
+    # A direction's sign is arbitrary, and should not depend on the machine.
+    return axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()

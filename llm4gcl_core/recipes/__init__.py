@@ -2,6 +2,6 @@
 
 from llm4gcl_core.recipes.asking import llm_labels
 from llm4gcl_core.recipes.classification import classify
-from llm4gcl_core.recipes.embedding import embed
+from llm4gcl_core.recipes.embedder import Embedder, embed
 
-__all__ = ["classify", "embed", "llm_labels"]
+__all__ = ["Embedder", "classify", "embed", "llm_labels"]
