@@ -115,13 +115,8 @@ def _is_conceptnet(path: Path) -> bool:
         return b"/a/[" in file.read(7)  # after a byte-order mark, if any
 
 
-def _lines(path: Path) -> Iterator[str]:
-    with opened(path) as file:
-        yield from text_lines(file)
-
-
 def _records(path: Path, separator: str, needed: int) -> Iterator[list[str]]:
-    for number, line in enumerate(_lines(path), 1):
+    for number, line in enumerate(text_lines(path), 1):
         fields = line.split(separator, needed)
         if len(fields) >= needed:
             yield fields

@@ -70,9 +70,10 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
             yield fsspec.compression.compr[codec](raw, mode="rb")
 
 
-def text_lines(file: IO[bytes], encoding: str | None = None) -> Iterator[str]:
+def text_lines(path: Path) -> Iterator[str]:
     """Stream a published dump, which may be larger than the limit."""
-    return io.TextIOWrapper(file, encoding or "utf-8-sig")
+    with opened(path) as file:
+        yield from io.TextIOWrapper(file, "utf-8-sig")
 
 
 def require_size(path: Path, unpacked: int) -> None:

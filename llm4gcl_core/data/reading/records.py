@@ -38,10 +38,10 @@ def _values(text: str, path: Path) -> dict[int, Any]:
         except json.JSONDecodeError as error:
             if error.msg != "Extra data":
                 raise
-        values = {}
+        values, decoder = {}, json.JSONDecoder()
         for number, line in enumerate(text.split("\n"), 1):
-            if line.strip():
-                values[number] = json.loads(line)
+            if line and not line.isspace():
+                values[number] = decoder.decode(line)
         return values
     except (ValueError, RecursionError) as error:
         line, cause = number + getattr(error, "lineno", 1) - 1, getattr(error, "msg", error)
@@ -73,6 +73,7 @@ def frame_of(records: list[dict], known: Collection[str]) -> pd.DataFrame:
 
 
 def _from_object(document: dict, known: set[str], parts: Collection[str], path: Path) -> Table:
+    """pandas' orients, a wrapper around lists of records, or a row under each key."""
     if isinstance(document.get("columns"), list) and _holds(document.get("data"), list):
         rows = [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
         return _from_records(rows, known, path)  # pandas' orient="split"
@@ -91,9 +92,12 @@ def _from_object(document: dict, known: set[str], parts: Collection[str], path: 
         return _from_records([document], known, path)
     first = next(iter(nested.values()))
     if _share_known(nested, known) > _share_known(first if isinstance(first, dict) else {}, known):
-        return _from_records(_by_column(nested), known, path)
-    rows = [row if isinstance(row, dict) else {"neighbours": row} for row in nested.values()]
-    return _from_records(_with_keys(list(nested), rows), known, path)
+        nested = _by_row(nested)
+    rows = []
+    for key in sorted(nested, key=int) if all(map(str.isdecimal, nested)) else nested:
+        fields = nested[key] if isinstance(nested[key], dict) else {"neighbours": nested[key]}
+        rows.append({JSON_KEY: key, **fields})
+    return _from_records(rows, known, path)
 
 
 def _from_lists(
@@ -120,14 +124,10 @@ def _share_known(keys: Collection[str], known: set[str]) -> float:
     return count_known(keys, known) / max(1, len(keys))
 
 
-def _by_column(columns: dict[str, Any]) -> list[dict]:
+def _by_row(columns: dict[str, Any]) -> dict[str, Any]:
     """The rows of `{column: {key: value}}`, which pandas writes, or of `{column: [values]}`."""
     rows: dict[str, dict] = {}
     for name, column in columns.items():
         for key, value in column.items() if isinstance(column, dict) else enumerate(column):
             rows.setdefault(str(key), {})[name] = value
-    return _with_keys(list(rows), list(rows.values()))
-
-
-def _with_keys(keys: list[str], rows: list[dict]) -> list[dict]:
-    return [{JSON_KEY: key, **row} for key, row in zip(keys, rows, strict=True)]
+    return rows
