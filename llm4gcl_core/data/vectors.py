@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,8 +20,10 @@ from llm4gcl_core.errors import InputError
 DIMENSION = re.compile(r"z?(\d+)")
 LISTED = ("vector", "embedding", "z")
 
+Vectors: TypeAlias = Tensor | np.ndarray | pd.DataFrame | str | Path
 
-def vectors_for(graph: TextGraph, z: Any) -> Tensor:
+
+def vectors_for(graph: TextGraph, z: Vectors) -> Tensor:
     """A row for each node. A path or a DataFrame is matched on ids, and may have more nodes.
 
     A tensor or an array has no ids, and must be in the nodes' order already.

@@ -12,6 +12,7 @@ from llm4gcl_core import provenance
 from llm4gcl_core.cache import stage
 from llm4gcl_core.data import Split, TextGraph
 from llm4gcl_core.data.splits import make_splits
+from llm4gcl_core.data.vectors import Vectors, vectors_for
 from llm4gcl_core.errors import InputError, choose, require_seed, with_settings
 from llm4gcl_core.evaluation.probe import probe_predictions
 from llm4gcl_core.methods.supervised import SUPERVISED, supervised_predictions
@@ -20,7 +21,7 @@ Shots: TypeAlias = int | Sequence[int | None] | None
 
 
 def evaluate(
-    graph: TextGraph, z: Tensor, shots: Shots = None, splits: int = 10, outcomes: bool = False
+    graph: TextGraph, z: Vectors, shots: Shots = None, splits: int = 10, outcomes: bool = False
 ) -> pd.DataFrame:
     """Score embeddings with a linear probe: a row per split, in percent.
 
@@ -28,13 +29,15 @@ def evaluate(
     random ones with that many training labels per class (default 20).
 
     Args:
+        z: a row per node, in their order; or what `embed` wrote, as a path or a DataFrame,
+            which is matched on ids.
         shots: a list gives rows for each number, and a column `shots`.
         outcomes: add the columns `outcomes` (1 or 0 for each test node, NaN for the rest) and
             `labels_per_class` (the mean; a small class gives fewer). In a sweep, they always are.
     """
-    z, classes = graph.check_rows(z), len(graph.class_names)
+    x, classes = vectors_for(graph, z), len(graph.class_names)
     return _scored(
-        graph, lambda parts: _probed(z, graph.labels, parts, classes), shots, splits, outcomes
+        graph, lambda parts: _probed(x, graph.labels, parts, classes), shots, splits, outcomes
     )
 
 

@@ -117,6 +117,13 @@ def test_vectors_come_back_by_id(tmp_path, embedded, name):
     assert vectors_for(graph.subgraph(torch.tensor([3, 1])), str(tmp_path / name)).equal(z[[3, 1]])
 
 
+def test_a_sorted_copy_scores_the_same(tmp_path, graph):
+    z = gcl.encode_text(graph, "shallow")
+    output.write_vectors(graph.ids, z.numpy(), tmp_path / "z.parquet")
+    copy = pd.read_parquet(tmp_path / "z.parquet").sort_values("z0")
+    assert gcl.evaluate(graph, copy, shots=5).equals(gcl.evaluate(graph, z, shots=5))
+
+
 def test_vectors_in_a_dataframe(embedded):
     graph, z = embedded
     frame = pd.DataFrame(z.numpy(), graph.ids).sort_index()
