@@ -8,8 +8,12 @@ from llm4gcl_core.data.graph import UNLABELLED, Split, TextGraph
 from llm4gcl_core.errors import InputError, require_counts
 
 
+def has_labels(graph: TextGraph) -> bool:
+    return bool((torch.bincount(graph.labels[graph.labels != UNLABELLED]) >= 2).sum() >= 2)
+
+
 def require_labels(graph: TextGraph) -> None:
-    if (torch.bincount(graph.labels[graph.labels != UNLABELLED]) >= 2).sum() < 2:
+    if not has_labels(graph):
         raise InputError(
             f"Scoring needs labels, and {graph.name!r} does not have two classes with two "
             "labelled nodes each. Add a label column, or name it with label_column "

@@ -72,7 +72,8 @@ def fit_text_encoder(
         features: "shallow" (TF-IDF), "fix" (frozen), or a fine-tuning: "mlm", "tacl", "giant".
         model: a Hugging Face name or a folder. By default, one that can read the texts.
         options: `pooling` ("cls" or "mean") and `prompt` (what goes before each text), in place
-            of the model's own; `seed`; and `epochs`, `lr` and the other fields of `Tuning`.
+            of the model's own; `max_tokens` (how much of a text is read); `seed`; and `epochs`,
+            `lr` and the other fields of `Tuning`.
     """
     return _plan(graph, features, model, **options).build()
 
@@ -117,6 +118,7 @@ def _plan(
     model: str | Path | None,
     pooling: str | None = None,
     prompt: str | None = None,
+    max_tokens: int = MAX_TOKENS,
     seed: int = 0,
     **settings: Any,
 ) -> Shallow | Frozen | Tuned:
@@ -128,7 +130,7 @@ def _plan(
         provenance.note("encode_text", features="TF-IDF")
         return Shallow(graph.texts)
     model = choose_model(graph.texts, model)
-    frozen = Frozen(model, revision(model), pooling, prompt)
+    frozen = Frozen(model, revision(model), pooling, prompt, max_tokens)
     if features == "fix":
         provenance.note("encode_text", features=features, **vars(frozen))
         return frozen
@@ -145,6 +147,14 @@ def _fine_tuning(plan: Tuned) -> tuple[dict[str, Tensor], dict[str, float]]:
     return encoder.model.state_dict(), encoder.report
 
 
-@stage()
 def text_features(plan: Shallow | Frozen | Tuned, texts: Sequence[str]) -> Tensor:
+    if isinstance(plan, Shallow):
+        return _text_features(plan, texts)
+    # In sorted order, since a text's batch changes its rounding.
+    row_of = {text: row for row, text in enumerate(sorted(set(texts)))}
+    return _text_features(plan, list(row_of))[[row_of[text] for text in texts]]
+
+
+@stage()
+def _text_features(plan: Shallow | Frozen | Tuned, texts: Sequence[str]) -> Tensor:
     return plan.build()(texts)

@@ -57,7 +57,8 @@ class Embedder:
         name = str(Path(name).resolve()) if Path(name).is_dir() else name
         text_model = Frozen(name, revision(name), max_tokens=self.max_tokens)
         provenance.note("embed", **vars(text_model))
-        return self._holding(Fitted(text_model, fit_space(graph, _encoded(text_model, graph))))
+        x = text_features(text_model, graph.texts)
+        return self._holding(Fitted(text_model, fit_space(graph, x)))
 
     @property
     def vectors(self) -> Tensor:
@@ -212,12 +213,6 @@ class Embedder:
                 "score": best.values[found].numpy(),
             }
         )
-
-
-def _encoded(text_model: Frozen, graph: TextGraph) -> Tensor:
-    """In sorted order, since a text's batch changes its rounding."""
-    texts, rows = np.unique(np.array(graph.texts, dtype=object), return_inverse=True)
-    return text_features(text_model, texts.tolist())[rows]
 
 
 def _chances(log_odds: Tensor) -> np.ndarray:
