@@ -52,7 +52,7 @@ def consult(
     def judge(position: int, answer: Answer) -> tuple[T | None, str]:
         if answer.status not in (OK, CUT_OFF):
             return None, answer.status
-        is_readable = answer.text and not (prose and _is_fragment(answer))
+        is_readable = answer.text and not (prose and _is_fragment(answer, llm))
         value = read(position, answer.text) if is_readable else None
         return value, UNREADABLE if value is None else answer.status
 
@@ -85,8 +85,9 @@ def consult(
     return Replies([value for value, _ in judged], usage)
 
 
-def _is_fragment(answer: Answer) -> bool:
-    if len(answer.text) >= 60 or SENTENCE_END.search(answer.text):
+def _is_fragment(answer: Answer, llm: LLM) -> bool:
+    enough = 6 if llm.scores_choices else 20  # tokens: a local model is kept brief on purpose
+    if llm.count_tokens(answer.text) >= enough or SENTENCE_END.search(answer.text):
         return False
     return answer.status == CUT_OFF or bool(DANGLING.search(answer.text))
 

@@ -198,3 +198,8 @@ def test_a_real_local_model_names_classes_and_judges_each_pair_once(hub, graph):
     view = gcl.augment(small.with_edges(torch.tensor([[0], [1]])), llm, "idr", True)
     assert [text.split(",")[0] for text in view.texts[:2]] == ["animals", "fruit"]
     assert view.notes["usage"]["gsa"]["requests"] == 1
+
+
+def test_a_local_models_brief_summaries_are_not_fragments(hub, graph):
+    llm = gcl.load_llm(f"local:{hub('google/flan-t5-small')}", max_tokens=8)
+    assert gcl.augment(graph.subgraph(torch.arange(4)), llm, "sas").notes["usage"]["sas"]["cut_off"]
