@@ -6,7 +6,7 @@ from typing import Annotated
 import torch
 import typer
 
-from benchmarks import debian, inputs, methods, recipes, text
+from benchmarks import debian, embedding, inputs, methods, recipes, text
 from llm4gcl_core import runtime
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
@@ -34,7 +34,8 @@ def speed(graphs: Annotated[list[str] | None, typer.Argument()] = None) -> None:
 for part in (
     methods.epochs, methods.probes, methods.accuracy, methods.parity, methods.scale,
     methods.million, text.text_speed, text.text_accuracy, inputs.loading, inputs.requests,
-    inputs.retrieval, recipes.pipelines, recipes.rewiring, recipes.labels, debian.debian,
+    inputs.retrieval, embedding.embeddings, embedding.pipelines, embedding.rewiring,
+    embedding.arrivals, embedding.links, embedding.serving, recipes.labels, debian.debian,
 ):  # fmt: skip
     app.command()(part)
 

@@ -43,7 +43,9 @@ def embeddings(datasets: list[str]) -> None:
             "Cleora 4, whitened": cleora(graph, x, 4, whiten=True),
             "embed": gcl.embed(graph),
         }
-        rows.append({"graph": graph.name, **{k: _accuracy(graph, z) for k, z in candidates.items()}})
+        rows.append(
+            {"graph": graph.name, **{k: _accuracy(graph, z) for k, z in candidates.items()}}
+        )
     _report_with_mean(rows)
 
 
@@ -87,10 +89,7 @@ def rewiring(datasets: list[str]) -> None:
         for share in (0, 0.5, 1):
             count = int(share * graph.num_edges)
             versions[f"{share:.0%} rewired"] = random_edits(graph, count, count, 0)
-        scores = {
-            name: _accuracy(graph, gcl.embed(version))
-            for name, version in versions.items()
-        }
+        scores = {name: _accuracy(graph, gcl.embed(version)) for name, version in versions.items()}
         rows.append({"graph": graph.name, **scores})
     report(rows, ".1f")
 
@@ -123,7 +122,10 @@ def links(datasets: list[str], splits: int = 5) -> None:
         for seed in range(splits):
             edges = gcl.split_edges(graph, seed)
             scorers = {name: name for name in ("adamic_adar", "degree_product")}
-            for name, scorer in {**scorers, "Embedder": gcl.Embedder().fit(edges.train).links}.items():
+            for name, scorer in {
+                **scorers,
+                "Embedder": gcl.Embedder().fit(edges.train).links,
+            }.items():
                 rows.append(gcl.evaluate_links(edges, scorer).assign(scorer=name))
         means = pd.concat(rows).groupby("scorer")[["auc", "mrr", "hits_at_10"]].mean()
         report(means.rename_axis(graph.name).reset_index().to_dict("records"), ".1f")

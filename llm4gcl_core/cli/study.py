@@ -28,7 +28,7 @@ def run(
     jobs: Annotated[int | None, Option(help="Run trials in this many processes.")] = None,
     scheduler: Annotated[str | None, Option(help="Run trials on this Dask cluster.")] = None,
 ) -> None:
-    """Run notebooks (default: 01 to 08). -p NAME VALUE sets one of their parameters."""
+    """Run notebooks (default: 01 to 09). -p NAME VALUE sets one of their parameters."""
     from llm4gcl_core.study.notebooks import run_notebooks
 
     if jobs and scheduler:

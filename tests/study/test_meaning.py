@@ -134,3 +134,23 @@ def test_08(verdicts, planted, verdict, monkeypatch, server):
     found = verdicts("08", llm="m", base_url=server.url, budgets=[0])
     assert found["embed beats the paper's best pipeline"] == verdict
     assert found["Control: embed beats plain smoothing"] == verdict
+
+
+def test_09(verdicts, verdict, monkeypatch, folder):
+    whole, seen = gcl.load_graph(folder), []
+    knows_the_edges = torch.tensor(whole.adjacency().toarray()) + 3 * torch.eye(90)
+
+    def encode_text(graph, features, *_, **__):
+        seen.append(graph.num_edges)
+        noise = torch.randn(90, 90, generator=torch.Generator().manual_seed(0))
+        return knows_the_edges if (features == "fix") == (verdict == "supported") else noise
+
+    def pretrain(graph, x, *_, **__):
+        seen.append(graph.num_edges)
+        return x
+
+    patch(monkeypatch, encode_text=encode_text, pretrain=pretrain)
+    found = verdicts("09")
+    assert found["A frozen language model beats shallow features, alone"] == verdict
+    assert found["Fine-tuning beats the frozen model, alone"] != verdict
+    assert set(seen) == {gcl.split_edges(whole).train.num_edges}

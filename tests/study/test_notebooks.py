@@ -20,7 +20,7 @@ KEY = "sk-test-0123456789abcdef"
 
 
 def test_notebooks_are_committed_without_outputs():
-    assert list(find_notebooks()) == [f"0{number}" for number in range(9)]
+    assert list(find_notebooks()) == [f"0{number}" for number in range(10)]
     for path in find_notebooks().values():
         assert not any(cell.get("outputs") for cell in nbformat.read(path, 4).cells)
 
@@ -47,7 +47,7 @@ def test_the_whole_study_on_a_users_graph(
         "backbones = []\nbudgets = [0, 0.05, 0.2]"
     )
     printed = run(
-        *range(9), "--profile", tmp_path / "tiny.toml", "--llm", "gpt-4o-mini",
+        *range(10), "--profile", tmp_path / "tiny.toml", "--llm", "gpt-4o-mini",
         "--base-url", server.url,
         backbones=[tiny_bert, made_up.model(tmp_path / "roberta", "roberta")], readers=tiny_t5,
         questions=str(tmp_path / "questions.jsonl"), knowledge_graph=str(tmp_path / "triples.csv"),
@@ -55,12 +55,13 @@ def test_the_whole_study_on_a_users_graph(
     )  # fmt: skip
     out = Path(tiny["out"])
     assert "Some contrastive method beats GCN and GAT" in printed
-    assert len(list(out.glob("notebooks/*.ipynb"))) == 9
-    tables = [pd.read_csv(path) for path in sorted(out.glob("results/*.csv"))]
+    assert len(list(out.glob("notebooks/*.ipynb"))) == 10
+    tables = [pd.read_csv(path) for path in sorted(out.glob("results/0[1-8]*.csv"))]
     assert len(tables) == 8
     assert all({"dataset", "method", "accuracy", "settings"} <= set(table) for table in tables)
     assert {"llm_only", "gnp", "gnp_shuffled"} <= set(tables[6]["method"])
-    assert len(list(tmp_path.glob("cache/stages/fine_tuning/*[!k]"))) == 4  # 3 objectives, RoBERTa
+    # 3 objectives, RoBERTa, notebook 00's TACL, and 3 objectives on each of 2 splits of the edges
+    assert len(list(tmp_path.glob("cache/stages/fine_tuning/*[!k]"))) == 11
     assert len(server.answered) == len(set(server.answered))
 
     verdicts = pd.concat(map(pd.read_csv, out.glob("results/*/verdicts.csv")))
@@ -168,5 +169,5 @@ def test_the_wheel_carries_notebooks_prompts_and_profiles(tmp_path):
     suffixes = [
         Path(name).suffix for name in zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
     ]
-    assert [suffixes.count(suffix) for suffix in (".ipynb", ".toml", ".jinja")] == [9, 3, 1]
+    assert [suffixes.count(suffix) for suffix in (".ipynb", ".toml", ".jinja")] == [10, 3, 1]
     assert suffixes.count(".txt") >= 6
