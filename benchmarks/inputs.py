@@ -19,17 +19,29 @@ def _load(folder: str) -> float:
 
 
 def loading(nodes: int = 1_000_000, edges: int = 10_000_000) -> None:
-    """Load two generated CSV files, and start the command line."""
-    graph = generated(nodes, edges)
+    """Load a generated graph from two CSV files and from one, and start the command line."""
+    graph, rows = generated(nodes, edges), []
     with tempfile.TemporaryDirectory() as folder:
         table = pd.DataFrame({"id": graph.ids, "text": graph.texts, "label": graph.labels})
         table.to_csv(Path(folder, "nodes.csv"), index=False)
         pairs = pd.DataFrame(graph.pairs.T.numpy(), columns=["source", "target"])
         pairs.to_csv(Path(folder, "edges.csv"), index=False)
-        seconds, peak = isolated(_load, folder)
+        lists = graph.pairs[1].split(graph.pairs[0].bincount(minlength=nodes).tolist())
+        table["neighbours"] = [str(targets.tolist()) for targets in lists]
+        table.to_csv(Path(folder, "lists.csv"), index=False)
+        parsing = timed(
+            lambda: [
+                pd.read_csv(Path(folder, name), dtype=str) for name in ("nodes.csv", "edges.csv")
+            ]
+        )[0]
+        for layout, source in (("two tables", folder), ("lists", f"{folder}/lists.csv")):
+            seconds, peak = isolated(_load, source)
+            rows.append({"layout": layout, "s": seconds, "GB": peak, "ratio": seconds / parsing})
+    print(f"{nodes:,} nodes and {len(pairs):,} edges. Ratio: to pandas only parsing two tables.")
+    report(rows)
     program = [Path(sys.executable).with_name("llm4gcl"), "--help"]
     start_up = min(timed(lambda: subprocess.check_output(program))[0] for _ in range(3))
-    report([{"nodes": nodes, "edges": len(pairs), "s": seconds, "GB": peak, "--help s": start_up}])
+    report([{"--help s": start_up}])
 
 
 def requests(count: int = 2000) -> None:

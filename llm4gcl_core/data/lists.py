@@ -72,7 +72,7 @@ def joined(parts: pd.Series, rows: int, separator: str) -> list[str]:
 
 def _has(values: pd.Series, kinds: tuple[type, ...]) -> bool:
     return values.dtype == object and any(
-        issubclass(k, kinds) for k in set(map(type, values.array))
+        issubclass(k, kinds) for k in set(map(type, values.to_numpy()))
     )
 
 

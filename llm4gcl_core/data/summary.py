@@ -63,7 +63,12 @@ def reading_report(notes: dict[str, Any], most_named: int | None = None) -> dict
 
 def describe_reading(graph: TextGraph) -> str:
     """One line: the graph's size, and what was used, ignored and dropped."""
-    size = f"{graph.num_nodes:,} nodes, {graph.num_edges:,} edges, {len(graph.class_names)} classes"
+    counts = graph.num_nodes, graph.num_edges, len(graph.class_names)
+    nouns = ("node", "nodes"), ("edge", "edges"), ("class", "classes")
+    size = ", ".join(
+        f"{count:,} {one if count == 1 else many}"
+        for count, (one, many) in zip(counts, nouns, strict=True)
+    )
     report = reading_report(graph.notes, most_named=8)
     sentences = [f"{heading.capitalize()}: {words}." for heading, words in report.items()]
     return " ".join([f"{graph.name}: {size}.", *sentences])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -55,11 +56,7 @@ def cell_text(value: object) -> str:
 
 def as_text(values: pd.Series, source: str) -> pd.Series:
     """Trimmed text, with one spelling of line ends, spaces and accents."""
-    if pd.api.types.is_integer_dtype(values):
-        values = values.convert_dtypes(dtype_backend="pyarrow")
-    elif not isinstance(values.dtype, pd.StringDtype):
-        values = values.astype(object).map(cell_text)
-    values = values.astype("str")
+    values = _spelled_out(values)
     if values.str.len().max() > MAX_CELL:
         raise cell_too_long(source)
     values = values.fillna("").str.strip()
@@ -68,6 +65,15 @@ def as_text(values: pd.Series, source: str) -> pd.Series:
     if values.str.isascii().all():
         return values
     return values.str.normalize("NFC").str.replace("\xa0", " ", regex=False)
+
+
+def _spelled_out(values: pd.Series) -> pd.Series:
+    if isinstance(values.dtype, pd.StringDtype):
+        return values.astype("str")
+    if pd.api.types.infer_dtype(values) in ("string", "integer"):
+        with suppress(UnicodeError, OverflowError, pa.ArrowException):  # as below, and faster
+            return pd.Series(pa.array(values).cast(pa.large_string()), values.index, dtype="str")
+    return values.astype(object).map(cell_text).astype("str")
 
 
 def matches(texts: pd.Series, pattern: str) -> np.ndarray:

@@ -37,7 +37,7 @@ def test_one_raw_export(tmp_path, command, name):
     assert (graph.class_names, graph.labels.tolist()) == (["Desk"], [0, 0, -1])
     assert graph.pairs.T.tolist() == [[0, 1], [1, 2]]
     assert describe_reading(graph) == (
-        "shop: 3 nodes, 2 edges, 1 classes. "
+        "shop: 3 nodes, 2 edges, 1 class. "
         "Used: id 'sku'; text 'title', 'body'; label 'class'; edges 'sku', 'also'. "
         "Ignored: 'price'. Repeated rows merged: 1. Repeated edges merged: 1. "
         "Unknown edges dropped: 1."
