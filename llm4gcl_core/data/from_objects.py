@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from llm4gcl_core.data.edge_tables import EdgeRows, with_edge_rows
+from llm4gcl_core.data.edge_rows import EdgeRows, with_edge_rows
 from llm4gcl_core.data.from_tables import graph_from_table, node_names
 from llm4gcl_core.data.graph import Split, TextGraph
 from llm4gcl_core.data.options import ReadOptions

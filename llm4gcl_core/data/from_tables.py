@@ -9,20 +9,15 @@ import pandas as pd
 import torch
 
 from llm4gcl_core.data import options as names
-from llm4gcl_core.data.edge_tables import (
-    EdgeRows,
-    read_edge_rows,
-    rows_between,
-    unknown_id_error,
-    with_edge_rows,
-)
+from llm4gcl_core.data.edge_rows import EdgeRows, unknown_id_error, with_edge_rows
+from llm4gcl_core.data.edge_tables import read_edge_rows, rows_between
 from llm4gcl_core.data.graph import Split, TextGraph, number_labels
 from llm4gcl_core.data.ids import with_unique_ids
 from llm4gcl_core.data.labels import read_labels
 from llm4gcl_core.data.lists import items, joined
 from llm4gcl_core.data.options import ReadOptions
 from llm4gcl_core.data.reading import Source, read_table
-from llm4gcl_core.data.table import JSON_KEY, Table, cell_text, column_key, option_for, plain
+from llm4gcl_core.data.table import JSON_KEY, Table, column_key, matches, option_for, plain
 from llm4gcl_core.errors import InputError
 
 PARTS = {
@@ -31,18 +26,9 @@ PARTS = {
     **dict.fromkeys(("test", "testing"), "test"),
     **dict.fromkeys(("", "unused"), ""),
 }
-TOTALS = {
-    "total",
-    "totals",
-    "grandtotal",
-    "sum",
-    "summe",
-    "gesamt",
-    "итого",
-    "合计",
-    "总计",
-    "合計",
-}
+TOTAL = r"(?i)((grand )?totals?|sum|summe|gesamt|итого|合计|总计|合計)[\s:]*(\(.*\))?"
+SUBTOTAL = r"(?i)sub-?total[\s:]*"
+FIGURE = r"[^\pL]*|\d+ \pL+"  # nothing, 1,200.50 or 6 items
 
 
 def graph_from_tables(
@@ -69,8 +55,8 @@ def graph_from_table(
     if not len(given):
         raise InputError(f"{given.source} has no nodes.")
     id_column = _id_column(given, options)
-    without_total = _without_total(given, id_column)
-    table = with_unique_ids(without_total, id_column)
+    without_totals = _without_totals(given, id_column)
+    table = with_unique_ids(without_totals, id_column)
     ids = pd.concat([table.text(id_column), pd.Series(known_ids, dtype="str")])
     text_columns, texts = _texts(table, options)
     split_column = _split_column(table, options)
@@ -105,8 +91,8 @@ def graph_from_table(
             "label_column": None if labels.column is None else table.header[labels.column],
             "split_column": None if split_column is None else table.header[split_column],
             "ignored": ignored,
-            "repeated_rows_merged": len(without_total) - len(table),
-            "total_rows_dropped": len(given) - len(without_total),
+            "repeated_rows_merged": len(without_totals) - len(table),
+            "total_rows_dropped": len(given) - len(without_totals),
             "edge_rows": 0,
             "self_loops_dropped": 0,
             "repeated_edges_merged": 0,
@@ -125,7 +111,7 @@ def read_pairs(source: Source, ids: Sequence[str], options: ReadOptions) -> np.n
         raise InputError(f"{rows.table.source} must have one pair in each row, and holds lists.")
     if (rows.pairs < 0).any():
         raise unknown_id_error(rows, list(ids), None)
-    return rows.pairs
+    return rows.pairs.astype(np.int64)
 
 
 def _id_column(table: Table, options: ReadOptions) -> int:
@@ -142,15 +128,17 @@ def _id_column(table: Table, options: ReadOptions) -> int:
     return table.require(option, options.id_column, names.ID)
 
 
-def _without_total(table: Table, id_column: int) -> Table:
-    """A spreadsheet may end in a row with the word Total, and otherwise only figures."""
-    if table.header_row is None or len(table) < 2:
+def _without_totals(table: Table, id_column: int) -> Table:
+    """A spreadsheet's total, at the end, and its subtotals: that word, and otherwise figures."""
+    if table.header_row is None:
         return table
-    words = [cell for cell in map(cell_text, table.cells.iloc[-1]) if any(map(str.isalpha, cell))]
-    is_total = len(words) == 1 and plain(words[0]) in TOTALS
-    if is_total and table.cells.iloc[-1, id_column] in ("", words[0]):
-        return replace(table, cells=table.cells[:-1])
-    return table
+    ids = table.text(id_column)
+    totals = matches(ids, SUBTOTAL).copy()
+    totals[-1] |= len(table) > 1 and matches(ids[-1:], TOTAL)[0]
+    for row in np.flatnonzero(totals):
+        others = table.cells.iloc[row].drop(table.cells.columns[id_column])
+        totals[row] = matches(others, FIGURE).all()
+    return replace(table, cells=table.cells[~totals]) if totals.any() else table
 
 
 def _texts(table: Table, options: ReadOptions) -> tuple[list[int], list[str]]:
@@ -205,4 +193,11 @@ def _edge_rows(
     if named := options.named("source", "target", "weight"):
         raise InputError(f"The column {named[0]!r} is for an edges table, and there is none.")
     column = nodes.find(option_for("neighbour"), options.neighbour_column, names.NEIGHBOURS)
-    return None if column is None else rows_between(nodes, id_column, column, ids, is_list=True)
+    if column is None:
+        return None
+    if not options.neighbour_column and nodes.is_numeric(column):
+        raise InputError(
+            f"{nodes.source}: {nodes.header[column]!r} has one number in each row. If that is an "
+            "id, name the column with --neighbour-column. If it is a count, pass an empty name."
+        )
+    return rows_between(nodes, id_column, column, ids, is_list=True)

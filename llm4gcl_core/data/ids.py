@@ -9,7 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from llm4gcl_core.data.table import JSON_KEY, Table, matches
+from llm4gcl_core.data.lists import require_no_objects
+from llm4gcl_core.data.table import ROW_NUMBERS, Table, cell_text, matches
 from llm4gcl_core.errors import InputError
 
 FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+(?:[eE][+-]?[0-9]{1,2})?|[eE]\+[0-9]{1,2})")
@@ -33,7 +34,7 @@ def positions(values: pd.Series, ids: pd.Series) -> np.ndarray:
 
 def _index_in(values: pd.Series, ids: pd.Series) -> np.ndarray:
     found = pc.index_in(pa.array(values, pa.large_string()), pa.array(ids, pa.large_string()))
-    return found.fill_null(-1).to_numpy().astype(np.int64)
+    return found.fill_null(-1).to_numpy().copy()
 
 
 def _has_floats(values: pd.Series) -> bool:
@@ -47,18 +48,18 @@ def _whole_numbers(values: pd.Series) -> pd.Series:
 
 def with_unique_ids(table: Table, column: int) -> Table:
     """Without the rows that repeat an earlier one exactly. Any other repeated id is an error."""
+    require_no_objects(table.cells.iloc[:, column].reset_index(drop=True), table, column)
     ids = table.text(column)
     if (empty := ids == "").any():
         raise InputError(f"{table.where(empty.argmax())}: the node has no id.")
     shared = ids.duplicated(keep=False).to_numpy()
     if not shared.any():
         return table
-    # A column without a name is a row number, such as pandas writes.
-    compared = [
-        i for i, name in enumerate(table.header) if i == column or name not in ("", JSON_KEY)
-    ]
+    compared = [i for i, name in enumerate(table.header) if i == column or name not in ROW_NUMBERS]
     repeats = np.zeros(len(table), dtype=bool)
-    repeats[shared] = table.cells[shared].iloc[:, compared].astype(object).map(_whole).duplicated()
+    repeats[shared] = (
+        table.cells[shared].iloc[:, compared].astype(object).map(_in_full).duplicated()
+    )
     table, ids = replace(table, cells=table.cells[~repeats]), ids[~repeats]
     if (repeated := ids.duplicated()).any():
         value = ids.iloc[repeated.argmax()]
@@ -69,6 +70,10 @@ def with_unique_ids(table: Table, column: int) -> Table:
     return table
 
 
-def _whole(cell: object) -> str:
-    """A cell in full: NumPy would print a long list with a gap in it."""
-    return str(cell.tolist() if isinstance(cell, np.ndarray) else cell).strip()
+def _in_full(cell: object) -> str:
+    """A cell for comparing. NumPy would print a long list with a gap in it."""
+    if isinstance(cell, dict):
+        return repr(sorted((str(key), _in_full(value)) for key, value in cell.items()))
+    if isinstance(cell, list | np.ndarray):
+        return repr(list(map(_in_full, cell)))
+    return cell_text(cell).strip()

@@ -3,10 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Collection
-from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from llm4gcl_core.data.ids import whole_number
@@ -68,17 +66,15 @@ def _doubt(table: Table, column: int, options: ReadOptions) -> str | None:
         return "several in a row"
     if labels.index.is_unique and distinct > min(max(20, rows / 2), max(4, 0.8 * rows)):
         return f"{distinct:,} different values in {rows:,} rows"
-    if name == "y" and any(_is_numeric(table, x) for x in table.matching(["x"])):
+    if table.header[column] == "Label" and "Id" in table.header and distinct == rows > 2:
+        return "display names, as in Gephi"
+    if name == "y" and any(map(table.is_numeric, table.matching(["x"]))):
         return "a coordinate, beside x"
     if name == "y" and (table.numbers(column) % 1 > 0).any():
         return "measurements"
     if table.header[column].endswith(":LABEL") and distinct == 1:
         return "the one type of all the nodes"
     return None
-
-
-def _is_numeric(table: Table, column: int) -> bool:
-    return bool(np.isfinite(replace(table, cells=table.cells[:100]).numbers(column)).any())
 
 
 def _with_whole_numbers_alike(labels: pd.Series) -> pd.Series:

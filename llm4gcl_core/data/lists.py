@@ -21,7 +21,14 @@ class HoldsObjects(InputError):
     """A column that should hold texts or ids holds JSON objects."""
 
 
-def real_items(table: Table, column: int) -> pd.Series | None:
+def nested_list(where: str) -> InputError:
+    return InputError(
+        f"{where}: the neighbours must be a plain list of ids. For weights, use an edges table "
+        "with the columns source, target and weight."
+    )
+
+
+def real_items(table: Table, column: int, may_nest: bool = True) -> pd.Series | None:
     """If a column has real lists: every item as text, indexed by the position of its row."""
     values = table.cells.iloc[:, column].reset_index(drop=True)
     if isinstance(values.dtype, pd.ArrowDtype):
@@ -30,9 +37,13 @@ def real_items(table: Table, column: int) -> pd.Series | None:
         return None
     while _has(values, LISTS):
         # pandas would open an object into its keys, and a set in an order that varies.
-        _require_no_objects(values, table, column)
+        require_no_objects(values, table, column)
         values = values.map(lambda v: sorted(v, key=str) if isinstance(v, set) else v).explode()
-    _require_no_objects(values, table, column)
+        if not may_nest and _has(values, LISTS):
+            raise nested_list(
+                table.where(next(p for p, v in values.items() if isinstance(v, LISTS)))
+            )
+    require_no_objects(values, table, column)
     return _filled(values, table.source)
 
 
@@ -76,7 +87,7 @@ def _has(values: pd.Series, kinds: tuple[type, ...]) -> bool:
     )
 
 
-def _require_no_objects(values: pd.Series, table: Table, column: int) -> None:
+def require_no_objects(values: pd.Series, table: Table, column: int) -> None:
     if _has(values, (dict,)):
         position, cell = next((p, v) for p, v in values.items() if isinstance(v, dict))
         name = table.header[column]

@@ -14,6 +14,7 @@ from llm4gcl_core.errors import InputError
 
 MAX_CELL = 32 * 2**20
 JSON_KEY = "json_key"  # the column for the keys or positions of a JSON document's rows
+ROW_NUMBERS = ("", JSON_KEY)  # the names of columns that may only number the rows
 NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 NEO4J_ROLE = re.compile(r"\w*:(ID|START_ID|END_ID|LABEL)(?:\(.*\))?")
 NEO4J_TYPE = re.compile(r"(\w+):(?:string|int|long|float|double)(?:\[\])?")
@@ -113,6 +114,10 @@ class Table:
             text = text.str.replace(",", ".", regex=False)
         numbers = text.where(matches(text, NUMBER)).astype("float64[pyarrow]")
         return numbers.to_numpy(np.float64, na_value=np.nan)
+
+    def is_numeric(self, column: int) -> bool:
+        """Whether each of the first rows has a number there."""
+        return bool(np.isfinite(replace(self, cells=self.cells[:1000]).numbers(column)).all())
 
     def matching(self, names: Iterable[str]) -> list[int]:
         """The columns that have one of these names."""

@@ -65,6 +65,12 @@ def test_a_list_as_it_is_written(cell):
     assert load(neighbor_ids=[cell, "", "[]", None]).pairs.T.tolist() == [[0, 1], [0, 2]]
 
 
+@pytest.mark.parametrize("cell", [[[2, 3]], "[(2, 3)]", "{2: 3}"])
+def test_weights_inside_a_list_are_not_taken_for_nodes(cell):
+    with pytest.raises(gcl.InputError, match=r"row 2: .* plain list"):
+        load(neighbours=["", cell, ""], options={"drop_unknown_edges": True})
+
+
 def test_ids_may_hold_the_other_separators():
     ids = ["Paris, Texas", "Paris", "Texas", "New York"]
     graph = load(id=ids, neighbours=["", "", "Paris, Texas", "Paris, Texas|Paris"])
@@ -132,7 +138,7 @@ def test_weights():
     assert graph.notes["zero_weight_edges_dropped"] == 1
     assert load([(1, 2, -1)], {"weight_column": ""}).weights is None
     assert load([(1, 2, None)]).weights is None
-    assert load(neighbours=["2", "1"], weight=[0, -1]).num_edges == 1  # the node's own
+    assert load(neighbours=["2", ""], weight=[0, -1]).num_edges == 1  # the node's own
 
 
 @pytest.mark.parametrize("weight", [-1, float("inf"), None, "n/a", "1,234"])
@@ -161,6 +167,31 @@ def test_dropping_is_not_advised_where_edges_were_misread(edges, columns, advice
     with pytest.raises(gcl.InputError, match=advice) as error:
         load(edges, **columns)
     assert "drop" not in str(error.value)
+
+
+def test_lists_are_not_dropped_as_unknown_nodes():
+    with pytest.raises(gcl.InputError, match="--neighbour-column"):
+        load([(1, 2), (1, "3 4")], {"drop_unknown_edges": True})
+    assert load([(1, 2), (1, "3 4")], {"neighbour_column": "target"}).num_edges == 3
+
+
+def test_a_column_of_single_numbers_could_be_counts():
+    with pytest.raises(gcl.InputError, match="count"):
+        load(neighbours=[2, 1])
+    assert load(neighbours=[2, 1], options={"neighbour_column": "neighbours"}).num_edges == 1
+
+
+def test_columns_without_a_header_go_by_number(tmp_path):
+    (tmp_path / "e.csv").write_text("1,cites,2,0.5\n")
+    named = {"source_column": "1", "target_column": "3", "weight_column": "4"}
+    nodes = pd.DataFrame({"id": [1, 2], "text": "t"})
+    assert gcl.load_graph(nodes=nodes, edges=tmp_path / "e.csv", **named).weights.tolist() == [0.5]
+
+
+def test_only_a_row_of_figures_is_a_total(tmp_path):
+    for rows, ids in (("Subtotal,1\nTOTAL:,1 item", ["a"]), ("Total,An oil firm", ["a", "Total"])):
+        (tmp_path / "g.csv").write_text(f"id,text\na,t\n{rows}")
+        assert gcl.load_graph(tmp_path / "g.csv").ids == ids
 
 
 def test_a_node_that_is_written_as_a_float_keeps_its_edges():

@@ -33,7 +33,7 @@ csv.field_size_limit(2**31 - 1)  # ours is checked elsewhere, and has a clearer 
 
 
 class Layout(NamedTuple):
-    fit: tuple[bool, bool, int, float]  # the larger, the more it looks like the table
+    fit: tuple[float, ...]  # the larger, the more it looks like the table
     separator: str
     first_line: int
     header: list[str]
@@ -87,9 +87,9 @@ def _layout(head: str, separator: str, known: set[str]) -> Layout | None:
     start = find_header(list(rows.values()), known)
     header, *body = list(rows.values())[start:]
     splits = named_width(header) > 1
-    regular = np.mean([len(cells) == len(header) for cells in [header, *body]])
-    fit = splits, splits and separator != " ", count_known(header, known), float(regular)
-    return Layout(fit, separator, list(rows)[start], header, bool(COMMENT.match(head)))
+    regular = sum(len(cells) == len(header) for cells in [header, *body]) / (len(body) + 1)
+    fit = splits, splits and separator != " ", count_known(header, known), regular, len(header)
+    return Layout(fit, separator, list(rows)[start], header, head.startswith(("#", "%")))
 
 
 def _is_series_of(pattern: str, data: pa.Scalar) -> bool:
@@ -127,7 +127,7 @@ def _parse(data: pa.Scalar, layout: Layout, quoted: bool, path: Path) -> pd.Data
     odd: dict[int, list[str]] = {}  # the rows of another width, by their position
 
     def set_aside(row: pa.csv.InvalidRow) -> str:
-        is_comment = layout.has_comments and COMMENT.match(row.text)
+        is_comment = layout.has_comments and row.text.startswith(("#", "%"))
         cells = _split(row.text, layout.separator, csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE)
         odd[row.number - 1] = [] if is_comment else next(cells, [])
         return "skip"
