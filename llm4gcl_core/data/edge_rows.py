@@ -80,15 +80,15 @@ def unknown_id_error(rows: EdgeRows, ids: list[str], nodes: Table | None) -> Inp
         return InputError(f"{where}: the edge has only one end. Fill it in, or remove the row.")
     message = (
         f"{where}: no node has the id {value[:100]!r}. "
-        f"Edges with an unknown node: {unknown.sum():,} of {len(unknown):,}."
+        f"Edges with an unknown node: {unknown.sum():,} of {unknown.size:,}."
     )
     if nodes is None:
         return InputError(message)
     if cell := _unread_list(rows, ids):
         advice = f"If {cell[:100]!r} lists several nodes, name its column with --neighbour-column."
         return InputError(f"{message} {advice}")
-    if advice := _likely_cause(_strangers(rows), ids, nodes):
-        return InputError(f"{message} {advice}")
+    if cause := _likely_cause(_strangers(rows), ids, nodes):
+        return InputError(f"{message} {cause}")
     if unknown.all():
         return InputError(
             f"{message} The nodes have ids such as {ids[0][:100]!r}. Name the right columns with "

@@ -24,7 +24,7 @@ class Labels(NamedTuple):
 
 def read_labels(table: Table, options: ReadOptions, taken: Collection[int | None]) -> Labels:
     """`taken` are the columns that have another role."""
-    passed_over = {}
+    passed_over: dict[str, str] = {}
     if options.label_column is not None:
         column = table.find(option_for("label"), options.label_column, LABEL)
     else:

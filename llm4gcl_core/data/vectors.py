@@ -84,5 +84,5 @@ def _matrix(table: Table) -> np.ndarray:
                 "lists of numbers that are equally long."
             ) from None
     if (wrong := ~np.isfinite(matrix.reshape(len(table), -1)).all(axis=1)).any():
-        raise InputError(f"{table.where(wrong.argmax())}: a value is not a finite number.")
+        raise InputError(f"{table.where(int(wrong.argmax()))}: a value is not a finite number.")
     return matrix

@@ -14,7 +14,7 @@ HEAD_ROWS = 40  # the header must be among these
 TITLE_ROWS = 4  # rows above it that may be as wide as the table
 
 
-def count_known(cells: Sequence[str], known: set[str]) -> int:
+def count_known(cells: Collection[str], known: set[str]) -> int:
     return len(known.intersection(map(column_key, cells)))
 
 

@@ -44,8 +44,9 @@ def _values(text: str, path: Path) -> dict[int, Any]:
                 values[number] = decoder.decode(line)
         return values
     except (ValueError, RecursionError) as error:
-        line, cause = number + getattr(error, "lineno", 1) - 1, getattr(error, "msg", error)
-        raise InputError(f"{path}, line {line}: not valid JSON ({cause}).") from None
+        number += getattr(error, "lineno", 1) - 1
+        cause = getattr(error, "msg", error)
+        raise InputError(f"{path}, line {number}: not valid JSON ({cause}).") from None
 
 
 def _from_records(
@@ -87,8 +88,10 @@ def _from_object(document: dict, known: set[str], parts: Collection[str], path: 
     if lists and (not has_columns or any(plain(name) in parts for name in lists)):
         return _from_lists(document, lists, known, parts, path)
 
-    nested = {key: value for key, value in document.items() if isinstance(value, dict | list)}
-    if not nested or count_known(list(document.keys() - nested.keys()), known):
+    nested: dict[str, Any] = {
+        key: value for key, value in document.items() if isinstance(value, dict | list)
+    }
+    if not nested or count_known(document.keys() - nested.keys(), known):
         return _from_records([document], known, path)
     first = next(iter(nested.values()))
     if _share_known(nested, known) > _share_known(first if isinstance(first, dict) else {}, known):
