@@ -175,6 +175,11 @@ def test_a_named_encoding_is_used(tmp_path, encoding):
     assert load(tmp_path, nodes, None, encoding=encoding).texts == ["кот"]
 
 
+def test_a_wide_tab_separated_file(tmp_path):
+    rows = [[*row, *range(2000)] for row in ROWS]
+    assert_is_the_sample(load(tmp_path, as_text(rows, delimiter="\t")))
+
+
 def test_merged_cells_count_in_each_of_their_rows(tmp_path):
     frame = pd.DataFrame({"label": list("aabbb"), "id": range(5), "text": "t"})
     frame.set_index(["label", "id"]).to_excel(tmp_path / "nodes.xlsx", merge_cells=True)

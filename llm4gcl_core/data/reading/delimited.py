@@ -88,8 +88,10 @@ def _layout(head: str, separator: str, known: set[str]) -> Layout | None:
     header, *body = list(rows.values())[start:]
     splits = named_width(header) > 1
     regular = sum(len(cells) == len(header) for cells in [header, *body]) / (len(body) + 1)
+    # In this order: it has columns, by more than spaces; their names; rows alike; more columns.
     fit = splits, splits and separator != " ", count_known(header, known), regular, len(header)
-    return Layout(fit, separator, list(rows)[start], header, head.startswith(("#", "%")))
+    first_line = list(rows)[start]
+    return Layout(fit, separator, first_line, header, first_line > 1 and head[0] in "#%")
 
 
 def _is_series_of(pattern: str, data: pa.Scalar) -> bool:
@@ -98,7 +100,7 @@ def _is_series_of(pattern: str, data: pa.Scalar) -> bool:
 
 def _tabs_use_quotes(data: pa.Scalar, width: int) -> bool:
     """Many tab-separated files use no quoting. A quotation mark is then just text."""
-    bare, row = r'[^"\t\n][^\t\n]*', rf"[^\t\n]+(?:\t[^\t\n]*){{{width - 1}}}"
+    bare, row = r'[^"\t\n][^\t\n]*', r"[^\t\n]+" + r"\t[^\t\n]*" * (width - 1)
     # Where each line is a whole row, a mark that closes on another line is a coincidence.
     quoted = r'"(?:[^"\n]|"")*"' if _is_series_of(rf"(?:{row})?\n", data) else QUOTED
     return _is_series_of(rf"(?:{quoted} *|{bare})?[\t\n]", data)
