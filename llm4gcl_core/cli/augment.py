@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import llm4gcl_core as gcl
 from llm4gcl_core.cli.app import Options, command, option
-from llm4gcl_core.cli.graphs import Dataset, Reading
+from llm4gcl_core.cli.graphs import Dataset, Reading, read_graph
 from llm4gcl_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def augment(
         check_output_folder(required_out(out))
     model = gcl.load_llm(llm, **endpoint)
     job = Augmentation(
-        gcl.load_graph(dataset, **reading), model, text, structure, append=append,
+        read_graph(dataset, reading), model, text, structure, append=append,
         neighbours=neighbours, candidates=candidates, classes=class_names(classes), prompts=prompts,
     )  # fmt: skip
     if dry_run:
