@@ -100,10 +100,12 @@ def _is_series_of(pattern: str, data: pa.Scalar) -> bool:
 
 def _tabs_use_quotes(data: pa.Scalar, width: int) -> bool:
     """Many tab-separated files use no quoting. A quotation mark is then just text."""
-    bare, row = r'[^"\t\n][^\t\n]*', r"[^\t\n]+" + r"\t[^\t\n]*" * (width - 1)
+    lines = pc.split_pattern(data, "\n").values
+    lines = lines.filter(pc.not_equal(lines, ""))
+    whole_rows = pc.count_substring(pc.utf8_ltrim(lines, "\t"), "\t").to_numpy() == width - 1
     # Where each line is a whole row, a mark that closes on another line is a coincidence.
-    quoted = r'"(?:[^"\n]|"")*"' if _is_series_of(rf"(?:{row})?\n", data) else QUOTED
-    return _is_series_of(rf"(?:{quoted} *|{bare})?[\t\n]", data)
+    quoted = r'"(?:[^"\n]|"")*"' if whole_rows.all() else QUOTED
+    return _is_series_of(rf'(?:{quoted} *|[^"\t\n][^\t\n]*)?[\t\n]', data)
 
 
 def _checked_quotes(data: pa.Scalar, layout: Layout, path: Path) -> pa.Scalar:

@@ -39,9 +39,12 @@ def named_width(header: Sequence[str]) -> int:
 
 def rows_like(rows: pd.DataFrame, cells: Sequence[str]) -> pd.Index:
     """The rows that begin with these cells."""
+    alike = np.arange(len(rows))
     for column, cell in zip(rows.columns, cells, strict=False):
-        rows = rows[rows[column].str.strip() == cell]
-    return rows.index
+        if len(alike):
+            values = rows[column] if len(alike) == len(rows) else rows[column].iloc[alike]
+            alike = alike[values.str.strip() == cell]
+    return rows.index[alike]
 
 
 def table_from_rows(rows: pd.DataFrame, known: set[str], path: Path, unit: str) -> Table:
