@@ -6,7 +6,7 @@ from typing import Annotated
 import torch
 import typer
 
-from benchmarks import debian, embedding, inputs, methods, recipes, text
+from benchmarks import classification, debian, embedding, inputs, methods, text
 from llm4gcl_core import runtime
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
@@ -35,7 +35,9 @@ for part in (
     methods.epochs, methods.probes, methods.accuracy, methods.parity, methods.scale,
     methods.million, text.text_speed, text.text_accuracy, inputs.loading, inputs.requests,
     inputs.retrieval, embedding.embeddings, embedding.pipelines, embedding.rewiring,
-    embedding.arrivals, embedding.links, embedding.serving, recipes.labels, debian.debian,
+    embedding.arrivals, embedding.links, embedding.serving, classification.budgets,
+    classification.simulated, classification.true_labels, classification.hidden_class,
+    debian.debian,
 ):  # fmt: skip
     app.command()(part)
 

@@ -1,11 +1,12 @@
 """Asking an LLM for the class of some nodes, or of all."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from llm4gcl_core import provenance
 from llm4gcl_core.augmentation.answers import Replies, consult, read_shares
 from llm4gcl_core.augmentation.classes import read_classes
 from llm4gcl_core.augmentation.templates import Prompter
@@ -31,6 +32,7 @@ def llm_labels(
     `Asker(graph, llm).quote()` prices this first.
     """
     asker = Asker(graph, llm, classes, prompts)
+    provenance.note("llm_labels", **asker.settings)
     nodes = asker.askable()
     replies = asker.ask(nodes)
     labels: list[str | None] = [None] * graph.num_nodes
@@ -62,6 +64,10 @@ class Asker:
         self.prompter = Prompter(graph, llm, prompts, classes)
         self.classes = self.prompter.classes
 
+    @property
+    def settings(self) -> dict[str, str]:
+        return {"llm": self.llm.name, "prompt": self.prompter.templates["idr"]}
+
     def requests(self, nodes: Sequence[int]) -> list[Request]:
         choices = self.classes if self.llm.scores_choices else ()
         return [self.prompter.request("idr", node, (), MAX_TOKENS, choices) for node in nodes]
@@ -81,9 +87,41 @@ class Asker:
         """What asking about every node would take."""
         return self.llm.quote(self.requests(self.askable()))
 
-    def ask(self, nodes: Sequence[int], max_unusable: float = MAX_UNUSABLE) -> Replies[np.ndarray]:
-        """Each node's share for each class."""
-        replies = consult(self.llm, self.requests(nodes), self._read, max_unusable)
+    def choose(self, order: list[int], count: int, known: Container[int], reuse: bool) -> list[int]:
+        """The first `count` nodes of `order` that can be asked. A `known` one is never paid for.
+
+        With `reuse`, nodes whose answers are stored come before any that would be paid for. The
+        choice is the same once those are stored too, so a rerun gives the same labels.
+        """
+        askable = set(self.askable())
+        unknown = [node for node in order if node in askable and node not in known]
+        if not reuse or isinstance(self.llm, RecordedLLM):
+            return unknown[:count]
+
+        requests = self.requests(range(self.graph.num_nodes))
+        stored = self.llm.stored(requests)
+        to_pay = [node for node in unknown if not stored[node]][: max(0, count - sum(stored))]
+        new_prompts = {requests[node].prompt for node in to_pay}  # like texts share an answer
+        answered = (node for node in order if stored[node] or requests[node].prompt in new_prompts)
+        return [node for node in answered if node in askable][:count]
+
+    def ask(self, nodes: Sequence[int], allow_none: bool = False) -> Replies[np.ndarray]:
+        """Each node's share for each class.
+
+        Args:
+            allow_none: an answer that names no class is usable, and has no shares.
+        """
+
+        def read(_: int, text: str) -> np.ndarray | None:
+            if self.llm.scores_choices:
+                return read_shares(text)
+            shares = np.zeros(len(self.classes))
+            shares[read_classes(text, self.classes)[:1]] = 1
+            return shares if shares.any() or allow_none else None
+
+        # Among a handful of answers, one or two that name no class say little about the model.
+        tolerated = max(MAX_UNUSABLE, min(2, len(nodes) - 1) / max(len(nodes), 1))
+        replies = consult(self.llm, self.requests(nodes), read, tolerated)
         usable = [shares for shares in replies.values if shares is not None]
         if self.llm.scores_choices and usable:  # small models favour some names whatever the text
             usual = np.mean(usable, axis=0).clip(min=1e-9)
@@ -91,9 +129,3 @@ class Asker:
                 shares[:] = (shares / usual) ** 2
                 shares /= shares.sum()
         return replies
-
-    def _read(self, position: int, text: str) -> np.ndarray | None:
-        if self.llm.scores_choices:
-            return read_shares(text)
-        named = read_classes(text, self.classes)
-        return (np.arange(len(self.classes)) == named[0]).astype(float) if named else None

@@ -1,103 +1,127 @@
-"""Which nodes are worth a question, and how their answers spread to the rest."""
+"""From class names, LLM answers and true labels to a score for every node and class.
 
-import math
+The names give a first guess. The answers give a second, which counts as much as they agree with
+each other and with the first. True labels then correct what is left. Last, self-training settles
+the classes on the graph's clusters, which undoes mistakes that cut across a cluster.
 
-import numpy as np
-import pandas as pd
+Throughout, `z` holds the nodes' principal components, and scores are [nodes, classes].
+"""
+
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from llm4gcl_core.maths.tree import balanced_tree
-
-QUESTIONS_PER_CLUSTER = 5
-RIDGE, NAME_WEIGHT, KNOWN_WEIGHT = 2.0, 25.0, 3.0
-LEAST_TRUST, KNOWN_TRUST = 0.1, 0.7
-NAME_PRIOR, SIZE_PRIOR = 3, 10  # in answers
-
-
-def representatives(z: Tensor, own: Tensor, count: int, classes: int, seed: int) -> np.ndarray:
-    """`count` rows, in order, spread evenly over balanced clusters of `z`.
-
-    An LLM reads only a node's own text. So each cluster sends the nodes whose `own` features are
-    most typical of their wider region, of which there are about two for each class.
-    """
-    if count in (0, len(z)):
-        return np.arange(count)
-    rng = np.random.default_rng(seed)
-    coarse = math.ceil(math.log2(min(2 * classes, count)))
-    depth = max(coarse, math.ceil(math.log2(count / QUESTIONS_PER_CLUSTER)))
-    clusters = balanced_tree(z.numpy(), depth, rng)
-    regions = torch.tensor(clusters >> (depth - coarse))
-    centres = F.normalize(z.new_zeros(2**coarse, z.shape[1]).index_add_(0, regions, z))
-    typical = pd.Series((own * centres[regions]).sum(1).numpy())
-    turn = typical.groupby(clusters).rank("first", ascending=False).to_numpy()
-    return np.sort((turn + rng.random(len(z))).argsort()[:count])
+ROUNDS, SHARPNESS, DAMPING = 3, 1.4, 0.003  # of self-training
+LEAST_SIZE = 0.15  # of an average class: added to each, so that small ones survive self-training
+RIDGE, RIDGE_PER_NODE = 0.5, 0.002
+ANSWER_WEIGHT = 1.3  # beside the names, for answers that agree with them and with each other
+LEAST_KAPPA = 0.05
+NAMES_FIT = 0.6  # the share of the answers' consistency that names must explain to count in full
+GUESS_WEIGHT, LABEL_RIDGE = 0.15, 3.0
+LABELS_PER_CLASS = 10  # at which they count as much as self-training
+CORE, LEAST_SUPPORT = 20, 0.3  # nodes of each class; a share of the upper quartile's support
 
 
-def spread(z: Tensor, by_name: Tensor, nodes: list[int], shares: Tensor, truth: Tensor) -> Tensor:
-    """Class probabilities for every row of `z`, after one round of self-training.
+class Votes(NamedTuple):
+    nodes: Tensor
+    shares: Tensor  # [nodes, classes]: each row sums to 1
+
+
+def first_guess(z: Tensor, likeness: Tensor, answers: Votes) -> Tensor:
+    """Scores from the nodes' `likeness` to the class names, and from the LLM's answers."""
+    by_name = self_trained(z, _unit(likeness))
+    count, classes = answers.shares.shape
+    if not count:
+        return by_name
+
+    # An LLM overuses some classes, so an answer counts for less, the more often it is given.
+    frequency = (answers.shares.sum(0) + 1) / (count + classes)
+    targets = _centred(answers.shares / frequency.sqrt())
+    by_answer, held_out = ridge(z, answers.nodes, targets, RIDGE + RIDGE_PER_NODE * count)
+
+    consistency = _kappa(held_out, answers.shares) * count / (count + classes / 2)
+    agreement = _kappa(by_name[answers.nodes], answers.shares)
+    trust = ANSWER_WEIGHT * consistency * agreement
+    # Names that have little to do with consistent answers, such as codes, fade out steeply.
+    fitness = min(1.0, agreement / consistency / NAMES_FIT) ** 4
+    return _unit(fitness * by_name + trust * _unit(by_answer))
+
+
+def final_scores(z: Tensor, guess: Tensor, truth: Votes) -> Tensor:
+    """The first guess, corrected by the true labels and self-trained."""
+    count, classes = truth.shares.shape
+    if not count:
+        return self_trained(z, guess)
+
+    # The guess counts as far as it predicts the labels. It starts with the benefit of the doubt.
+    guessed, targets, benefit = guess[truth.nodes], _centred(truth.shares), 3 * classes
+    predicted = (guessed * targets).sum() + benefit * GUESS_WEIGHT
+    prior = (predicted / (guessed.square().sum() + benefit)).clamp(0, GUESS_WEIGHT) * guess
+    errors = targets - prior[truth.nodes]
+    # The more labels there are, the closer they are fitted, and the less self-training counts.
+    plenty = count / (LABELS_PER_CLASS * classes)
+    scores = _unit(prior + ridge(z, truth.nodes, errors, RIDGE + LABEL_RIDGE / (1 + plenty))[0])
+    return _unit(self_trained(z, scores) + plenty * scores)
+
+
+def fits_no_class(z: Tensor, scores: Tensor, truth: Votes, strays: Tensor) -> Tensor:
+    """Marks the nodes that are unlike every class's surest nodes and true labels.
 
     Args:
-        by_name: each node's likeness to each class name.
-        nodes: those with an answer in `shares`, then those with a true label in `truth`.
+        strays: nodes that are said to fit no class. They lower the support for those near them.
     """
-    scores = _fitted(z, by_name, nodes, shares, truth) if nodes else by_name
-    guesses = (2 * scores).softmax(1)
-    refit = _ridge(z, z, guesses, torch.ones(len(z)), len(z) / 50) + _sizes(guesses, len(nodes))
-    return (unit(refit) + unit(scores)).softmax(1)
+    classes = scores.shape[1]
+    core = max(1, min(CORE, len(z) // (4 * classes)))
+    surest = scores.topk(core, dim=0).indices.flatten()  # a node of each class in turn
+    nodes = torch.cat([surest, truth.nodes, strays])
+    targets = [torch.eye(classes).repeat(core, 1), truth.shares, torch.zeros(len(strays), classes)]
+    support = ridge(z, nodes, torch.cat(targets), LABEL_RIDGE, intercept=0)[0].amax(1)
+    return support < LEAST_SUPPORT * support.quantile(0.75)
 
 
-def _fitted(z: Tensor, by_name: Tensor, nodes: list[int], shares: Tensor, truth: Tensor) -> Tensor:
-    """Ridge regression from the answers, blended with the class names.
+def self_trained(z: Tensor, scores: Tensor) -> Tensor:
+    """Fit a ridge regression to the scores' own soft labels, for all nodes, and repeat."""
+    variances = torch.linalg.vector_norm(z, dim=0).square() / len(z)
+    for _ in range(ROUNDS):
+        labels = (SHARPNESS * scores).softmax(1)
+        lift = 1 + LEAST_SIZE / labels.shape[1] / labels.mean(0)
+        labels = F.normalize(labels * lift, p=1)
+        # Principal components are centred and uncorrelated, so each gets its own slope.
+        slopes = z.T @ labels / len(z) / (variances[:, None] + DAMPING)
+        scores = _unit(z @ slopes + labels.mean(0))
+    return scores
 
-    A good model's answers predict each other, and then the names hardly count. Nor do names
-    that disagree with the answers, such as codes. Each answer counts as much as the other answers
-    and the names agree with it.
+
+def ridge(
+    z: Tensor, nodes: Tensor, targets: Tensor, strength: float, intercept: float = 0.5
+) -> tuple[Tensor, Tensor]:
+    """Predictions for every row of `z`; and for each of `nodes`, from the other nodes alone.
+
+    Args:
+        intercept: a constant feature, through which it learns the classes' sizes.
     """
-    targets = torch.cat([shares, truth])
-    others = unit(leave_one_out(z[nodes], targets, RIDGE))
-    trust = max(_kappa(others, targets), KNOWN_TRUST * len(truth) / len(nodes), LEAST_TRUST)
-    # A handful of answers says little about the names, which start with the benefit of the doubt.
-    agreeing = len(nodes) * _kappa(by_name[nodes], targets)
-    fitness = (agreeing + NAME_PRIOR / 2) / (len(nodes) + NAME_PRIOR)
-    names = NAME_WEIGHT * fitness**2 * (1 - trust) ** 3
-    blend = names / (names + trust)
-    agreement = (others.lerp(by_name[nodes], blend).softmax(1)[: len(shares)] * shares).sum(1)
-    weights = torch.cat([agreement / agreement.mean(), torch.full((len(truth),), KNOWN_WEIGHT)])
-    fit = _ridge(z, z[nodes], targets, weights, RIDGE) + _sizes(targets, len(nodes))
-    return unit(unit(fit).lerp(by_name, blend))
-
-
-def _sizes(shares: Tensor, answers: int) -> Tensor:
-    """How much larger than average each class is, as far as so many answers can tell."""
-    return (shares.mean(0) - 1 / shares.shape[1]) * answers / (answers + SIZE_PRIOR)
+    x = F.pad(z[nodes], (0, 1), value=intercept)
+    solved = torch.linalg.solve(x.T @ x + strength * torch.eye(x.shape[1]), x.T)
+    weights = solved @ targets
+    predicted = z @ weights[:-1] + intercept * weights[-1]
+    leverage = (x * solved.T).sum(1, keepdim=True)
+    return predicted, (predicted[nodes] - leverage * targets) / (1 - leverage)
 
 
 def _kappa(first: Tensor, second: Tensor) -> float:
-    """Cohen's: how far the top classes agree beyond chance, from 0 to 1."""
+    """Cohen's: how far the top classes agree beyond chance, up to 1."""
     a, b = (F.one_hot(scores.argmax(1), first.shape[1]).float() for scores in (first, second))
     chance = (a.mean(0) @ b.mean(0)).item()
-    return max(0.0, ((a * b).sum(1).mean().item() - chance) / max(1 - chance, 1e-6))
+    return max(LEAST_KAPPA, ((a * b).sum(1).mean().item() - chance) / max(1 - chance, 1e-6))
 
 
-def unit(scores: Tensor, dim: int | None = None) -> Tensor:
-    return scores / scores.std(dim, correction=0).clamp(min=1e-6)
+def _centred(scores: Tensor) -> Tensor:
+    return scores - scores.mean(1, keepdim=True)
 
 
-def _ridge(z: Tensor, x: Tensor, y: Tensor, weights: Tensor, strength: float) -> Tensor:
-    """Fit the centred `y` on `x`, and predict for `z`."""
-    weighted, mean = x.T * weights, weights @ y / weights.sum()
-    return z @ _solved(weighted @ x, strength, weighted @ (y - mean))
-
-
-def _solved(gram: Tensor, strength: float, right: Tensor) -> Tensor:
-    return torch.linalg.solve(gram + strength * torch.eye(len(gram)), right)
-
-
-def leave_one_out(x: Tensor, y: Tensor, strength: float) -> Tensor:
-    """Each row's centred `y`, as ridge regression on the other rows predicts it."""
-    y = y - y.mean(0)
-    solved = _solved(x.T @ x, strength, x.T)
-    leverage = (x * solved.T).sum(1, keepdim=True)
-    return (x @ (solved @ y) - leverage * y) / (1 - leverage)
+def _unit(scores: Tensor) -> Tensor:
+    """Centred on each node, with a standard deviation of 1 overall."""
+    scores = _centred(scores)
+    return scores / scores.std(correction=0).clamp(min=1e-6)
