@@ -1,15 +1,18 @@
 """From scores to probabilities, calibrated on true labels where there are any."""
 
+import math
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.distributions import StudentT
 
 from llm4gcl_core.recipes.spreading import Votes, final_scores
 
 FOLDS = 10
-USUAL_SHARPNESS, LOG_SPREAD = 1.5, 0.35  # a log-normal prior
+# Over the sharpness's logarithm. Its heavy tails let the labels show that the scores are useless.
+PRIOR = StudentT(df=3, loc=math.log(1.5), scale=0.2)
 SHARPNESSES = torch.logspace(-1.5, 1, 126)
 
 
@@ -35,7 +38,6 @@ def calibrated(z: Tensor, guess: Tensor, truth: Votes) -> Sharpness:
         held_out[folds == fold] = final_scores(z, guess, rest)[truth.nodes[folds == fold]]
 
     losses = [F.cross_entropy(value * held_out, labels, reduction="sum") for value in SHARPNESSES]
-    prior = -((SHARPNESSES / USUAL_SHARPNESS).log() / LOG_SPREAD).square() / 2
-    below = (prior - torch.stack(losses)).softmax(0).cumsum(0)
+    below = (PRIOR.log_prob(SHARPNESSES.log()) - torch.stack(losses)).softmax(0).cumsum(0)
     places = torch.searchsorted(below, torch.tensor([0.025, 0.5, 0.975]))
     return Sharpness(*SHARPNESSES[places].tolist())
