@@ -13,7 +13,7 @@ from tests import made_up
 
 LAYERS = (
     "errors", "interrupts", "files", "progress", "provenance", "memory", "runtime", "pretrained",
-    "training", "data", "cache", "maths", "llm", "encoders", "augmentation", "methods",
+    "chat", "training", "data", "cache", "maths", "llm", "encoders", "augmentation", "methods",
     "evaluation", "recipes", "gnp", "study", "cli",
 )  # fmt: skip
 

@@ -138,7 +138,8 @@ def test_classify(on_both, graph, tiny_bert, server):
 
 
 @pytest.mark.parametrize("method", VARIANTS)
-def test_gnp(on_both, precision, tiny_bert, tiny_t5, method):
+def test_gnp(on_both, precision, tiny_bert, tiny_t5, method, monkeypatch):
+    monkeypatch.setattr("llm4gcl_core.gnp.fitting.MIN_GRAPH_STEPS", 2)
     rows, triples = made_up.questions(12)
     questions = [
         gnp.Question(row.question, tuple(row.options), row.options.index(row.answer))

@@ -42,6 +42,12 @@ class Linker:
                 self._stemmed.setdefault(" ".join(stems), [entity])
                 self._prefixes.update(" ".join(stems[:end]) for end in range(1, len(stems) + 1))
 
+    def with_words(self, text: str) -> tuple[list[int], list[int]]:
+        """The longest matches, and the other entities that single words of the text name."""
+        whole = self(text)
+        single = dict.fromkeys(entity for word in _words(text) for entity in self(word))
+        return whole, [entity for entity in single if entity not in whole]
+
     def __call__(self, text: str) -> list[int]:
         words = _words(text)
         stems, found, start = list(map(_stem, words)), [], 0

@@ -1,50 +1,20 @@
 """The network that turns each option's subgraph into one soft token."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from llm4gcl_core import runtime
+from llm4gcl_core.gnp.batch import GraphBatch
+from llm4gcl_core.gnp.evidence import Evidence, two_layers
 from llm4gcl_core.gnp.questions import LETTERS
-from llm4gcl_core.gnp.retrieval import Retriever, Subgraph
 from llm4gcl_core.gnp.variants import HEADS, Variant
 from llm4gcl_core.maths.sparse import Pattern
 from llm4gcl_core.methods.layers import Attend
 
-
-@dataclass(frozen=True)
-class GraphBatch:
-    """The subgraphs of several questions, as one graph. An empty subgraph is one blank node."""
-
-    vectors: Tensor  # [nodes, entity width]
-    roles: Tensor  # [nodes]
-    edges: Tensor  # [2, edges]
-    relations: Tensor  # [edges]
-    sizes: Tensor  # [subgraphs]
-    question: Tensor  # [subgraphs]
-    option: Tensor  # [subgraphs]
-
-    @staticmethod
-    def of(retriever: Retriever, questions: Sequence[Sequence[Subgraph]]) -> "GraphBatch":
-        graphs = [graph for options in questions for graph in options]
-        sizes = np.array([max(1, len(graph.entities)) for graph in graphs])
-        starts = sizes.cumsum() - sizes
-        filled = np.repeat([len(graph.entities) > 0 for graph in graphs], sizes)
-        vectors = torch.zeros(sizes.sum(), retriever.vectors.shape[1])
-        vectors[filled] = retriever.vectors[np.concatenate([g.entities for g in graphs])]
-        roles = np.zeros(sizes.sum(), dtype=int)
-        roles[filled] = np.concatenate([graph.roles for graph in graphs])
-        edges = np.hstack([g.edges.astype(int) + s for g, s in zip(graphs, starts, strict=True)])
-        relations = retriever.graph.triples[np.concatenate([g.triples for g in graphs]), 1]
-        places = np.array(
-            [(i, j) for i, options in enumerate(questions) for j in range(len(options))]
-        )
-        parts = vectors, roles, edges, relations, sizes, *places.T
-        return GraphBatch(*(torch.as_tensor(part).to(runtime.device()) for part in parts))
+POINTER_SIZE, MAX_LEAD = 0.3, 4.0
 
 
 class GATLayer(nn.Module):
@@ -75,10 +45,6 @@ class LiteralPooling(nn.Module):
         return F.scaled_dot_product_attention(h, text, text, ~memory_key_padding_mask[:, None])
 
 
-def _two_layers(inputs: int, hidden: int, outputs: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, outputs))
-
-
 class GraphPrompt(nn.Module):
     """GNN encoder, cross-modality pooling and domain projector, with DistMult on the side."""
 
@@ -87,10 +53,16 @@ class GraphPrompt(nn.Module):
         self.variant, self.llm_width, width = variant, llm_width, variant.width
         self.entity = nn.Linear(entity_width, width)
         self.role, self.position = nn.Embedding(4, width), nn.Embedding(len(LETTERS), width)
-        self.gnn = nn.ModuleList(self._gnn_layer(relations) for _ in range(variant.gnn_layers))
-        self.text = nn.Sequential(nn.LayerNorm(llm_width), _two_layers(llm_width, width, width))
+        self.evidence = None
+        if variant.evidence:
+            self.evidence = Evidence(width, variant.gnn_layers, relations)
+            # For each position, what a token adds to speak for its option.
+            self.pointer = nn.Parameter(POINTER_SIZE * torch.randn(len(LETTERS), llm_width))
+        else:
+            self.gnn = nn.ModuleList(self._gnn_layer(relations) for _ in range(variant.gnn_layers))
+        self.text = nn.Sequential(nn.LayerNorm(llm_width), two_layers(llm_width, width, width))
         self.pooling = nn.ModuleList(self._pooling_layer() for _ in range(variant.pooling_layers))
-        self.projector = _two_layers(width, llm_width, llm_width)
+        self.projector = two_layers(width, llm_width, llm_width)
         self.relation = nn.Embedding(relations, width)
 
     def _gnn_layer(self, relations: int) -> nn.Module:
@@ -107,11 +79,24 @@ class GraphPrompt(nn.Module):
             return LiteralPooling(width)
         return nn.TransformerDecoderLayer(width, HEADS, 2 * width, 0.0, "gelu", batch_first=True)
 
+    def _both_ways(self, batch: GraphBatch, keep: Tensor | slice) -> tuple[Tensor, Tensor]:
+        """The kept edges and their relations. A reversed edge has a relation of its own."""
+        edges, relations = batch.edges[:, keep], batch.relations[keep]
+        reversed_relations = relations + self.relation.num_embeddings
+        return torch.cat([edges, edges.flip(0)], dim=1), torch.cat([relations, reversed_relations])
+
+    def weigh(self, batch: GraphBatch, keep: Tensor | slice = slice(None)) -> tuple[Tensor, Tensor]:
+        """The evidence encoder's nodes, and its logits for the options, with no LLM."""
+        assert self.evidence is not None
+        with runtime.full_precision():
+            h = self.evidence(batch, *self._both_ways(batch, keep))
+            return h, self.evidence.scores(batch, h)
+
     def encode(self, batch: GraphBatch, keep: Tensor | slice = slice(None)) -> Tensor:
         """H1: [nodes, width]. Messages pass both ways along the edges in `keep`."""
-        edges, relations = batch.edges[:, keep], batch.relations[keep]
-        edges = torch.cat([edges, edges.flip(0)], dim=1)
-        relations = torch.cat([relations, relations + self.relation.num_embeddings])
+        if self.evidence:
+            return self.weigh(batch, keep)[0] + self.entity(batch.vectors)
+        edges, relations = self._both_ways(batch, keep)
         h = self.entity(batch.vectors).float()
         if self.variant.literal:
             loops = torch.arange(len(h), device=h.device)
@@ -128,10 +113,21 @@ class GraphPrompt(nn.Module):
             h = update if self.variant.literal else h + update
         return h
 
-    def forward(self, batch: GraphBatch, text: Tensor, text_mask: Tensor) -> Tensor:
-        """Z: [subgraphs, LLM width], given token embeddings [questions, tokens, LLM width]."""
+    def forward(
+        self, batch: GraphBatch, text: Tensor, text_mask: Tensor, nudges: Tensor | float = 0.0
+    ) -> Tensor:
+        """Z: [subgraphs, LLM width], given token embeddings [questions, tokens, LLM width].
+
+        Args:
+            nudges: added to the evidence for each option, [questions, most options].
+        """
         present = torch.arange(int(batch.sizes.max()), device=text.device) < batch.sizes[:, None]
-        nodes = self.encode(batch)
+        if self.evidence:
+            with torch.no_grad() if self.variant.pretrains_graph else nullcontext():
+                states, logits = self.weigh(batch)
+            nodes = states + self.entity(batch.vectors)
+        else:
+            nodes = self.encode(batch)
         h = nodes.new_zeros(*present.shape, nodes.shape[1])  # [subgraphs, nodes, width]
         h[present] = nodes
         memory, padding = self.text(text)[batch.question], text_mask[batch.question] == 0
@@ -142,8 +138,14 @@ class GraphPrompt(nn.Module):
             # A product, since evidence must point to its own option: a sum learns that slowly.
             pooled = pooled * self.position(batch.option)
         if self.variant.projector:
-            return self.projector(pooled)
-        return F.pad(pooled, (0, self.llm_width - pooled.shape[1]))
+            tokens = self.projector(pooled)
+        else:
+            tokens = F.pad(pooled, (0, self.llm_width - pooled.shape[1]))
+        if not self.evidence:
+            return tokens
+        mean = logits.nan_to_num(neginf=0.0).sum(1) / logits.isfinite().sum(1)
+        leads = (logits - mean[:, None]).clamp(-MAX_LEAD, MAX_LEAD) + nudges
+        return tokens + leads[batch.question, batch.option, None] * self.pointer[batch.option]
 
     def link_loss(self, batch: GraphBatch) -> Tensor:
         """DistMult on masked edges, in a GNN pass of its own: the prompt keeps every edge."""

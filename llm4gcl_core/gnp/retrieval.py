@@ -1,7 +1,9 @@
-"""Subgraph retrieval: for each option, the linked entities and their common neighbours."""
+"""Subgraph retrieval: for each option, the linked entities and those that join them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,14 +11,17 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from llm4gcl_core.encoders.fit import encode_frozen
+from llm4gcl_core.encoders.prompts import Prompts
 from llm4gcl_core.encoders.transformer import DEFAULT_MODEL, TransformerEncoder
 from llm4gcl_core.errors import InputError
 from llm4gcl_core.gnp.knowledge import KnowledgeGraph
 from llm4gcl_core.gnp.linking import Linker
 from llm4gcl_core.gnp.questions import Question
 
-MAX_NODES = 200
-IN_QUESTION, IN_OPTION = 1, 2  # roles; an entity in both has their sum, and any other 0
+MAX_NODES, MAX_BRIDGES = 200, 12
+# An entity's role is the sum of those that apply to it.
+IN_QUESTION, IN_OPTION, WORD_IN_QUESTION, WORD_IN_OPTION, ROLES = 1, 2, 4, 8, 16
+QUESTION_SIDE, OPTION_SIDE = IN_QUESTION | WORD_IN_QUESTION, IN_OPTION | WORD_IN_OPTION
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +39,17 @@ class Retriever:
     """A knowledge graph, with a frozen vector for each entity's name.
 
     Pass `vectors` to reuse them: embedding the names is the slow part of setting it up.
+    `prompted=False` is for the vectors of format 1, made with only a model's default prompt.
     """
 
     def __init__(
-        self, graph: KnowledgeGraph, model: str = DEFAULT_MODEL, vectors: Tensor | None = None
+        self,
+        graph: KnowledgeGraph,
+        model: str = DEFAULT_MODEL,
+        vectors: Tensor | None = None,
+        prompted: bool = True,
     ) -> None:
+        self.prompted = prompted
         self.graph, self.model, count = graph, model, len(graph.entities)
         if vectors is not None and len(vectors) != count:
             raise InputError(f"Expected a vector for each of {count} entities, not {len(vectors)}.")
@@ -52,6 +63,7 @@ class Retriever:
         self._outgoing = sp.csr_array((order + 1, tails[order], offsets), shape=(count, count))
         linked = sp.csr_array((np.ones(len(heads), dtype=bool), (heads, tails)), (count, count))
         self._neighbours = linked + linked.T
+        self.degrees = np.diff(self._neighbours.indptr)
 
     @cached_property
     def link(self) -> Linker:
@@ -59,11 +71,52 @@ class Retriever:
 
     @cached_property
     def encoder(self) -> TransformerEncoder:
-        return TransformerEncoder(self.model)
+        encoder = TransformerEncoder(self.model)
+        if not self.prompted:
+            encoder.set_prompts(Prompts(encoder.default_prompt, encoder.default_prompt))
+        return encoder
 
     def __call__(self, question: Question) -> list[Subgraph]:
+        """The paper's subgraphs: the linked entities, and the common neighbours of any two."""
         asked = self.link(f"{question.text}\n{question.context}")
         return [self._subgraph(asked, self.link(option)) for option in question.options]
+
+    def evidence(self, question: Question) -> list[Subgraph]:
+        """For each option, only what joins it to the question: edges, and paths of two edges."""
+        asked = self._roles(f"{question.text}\n{question.context}", IN_QUESTION, WORD_IN_QUESTION)
+        near_question, from_question = self._reach(asked)
+        subgraphs = []
+        for option in question.options:
+            offered = self._roles(option, IN_OPTION, WORD_IN_OPTION)
+            roles = {e: offered.get(e, 0) + asked.get(e, 0) for e in [*offered, *asked]}
+            near_option, from_option = self._reach(offered)
+            between, i, j = np.intersect1d(near_question, near_option, True, return_indices=True)
+            strength = from_question[i] * from_option[j] / np.sqrt(self.degrees[between])
+            bridges = (e for e in between[np.argsort(-strength, kind="stable")] if e not in roles)
+            subgraphs.append(self._joining(roles | dict.fromkeys(islice(bridges, MAX_BRIDGES), 0)))
+        return subgraphs
+
+    def _roles(self, text: str, of_matches: int, of_words: int) -> dict[int, int]:
+        matches, words = self.link.with_words(text)
+        roles = dict.fromkeys(matches, of_matches) | dict.fromkeys(words, of_words)
+        return dict(islice(roles.items(), MAX_NODES))
+
+    def _reach(self, entities: Iterable[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Their neighbours, and how strongly each is reached. A hub's edges count for less."""
+        sources = np.fromiter(entities, int)
+        near, places = np.unique(self.neighbours(sources), return_inverse=True)
+        degrees = self.degrees[sources]
+        return near, np.bincount(places, np.repeat(degrees, degrees) ** -0.5, len(near))
+
+    def _joining(self, roles: dict[int, int]) -> Subgraph:
+        """Without the edges inside the question, the option or the bridges."""
+        if not roles:
+            return EMPTY
+        entities, role = np.fromiter(roles, np.int32), np.fromiter(roles.values(), np.int8)
+        side = np.select([role & OPTION_SIDE > 0, role & QUESTION_SIDE > 0], [2, 1], 0)
+        edges, triples = self.triples_among(entities)
+        across = side[edges[0]] != side[edges[1]]
+        return Subgraph(entities, role, edges[:, across], triples[across])
 
     def neighbours(self, entities: np.ndarray) -> np.ndarray:
         """The neighbours of each entity, joined: a shared one appears more than once."""

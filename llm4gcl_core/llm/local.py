@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from llm4gcl_core import runtime
+from llm4gcl_core.chat import chat, chat_without_thinking, without_special_tokens
 from llm4gcl_core.errors import InputError, require_counts
 from llm4gcl_core.llm.base import Arrivals, Request, StoredLLM
 from llm4gcl_core.llm.store import CUT_OFF, EMPTY, OK, Answer, Store
@@ -24,8 +25,6 @@ from llm4gcl_core.pretrained import (
 
 Prefix = tuple[int, ...]
 MAX_TOKENS = 48
-# How a template may leave its model about to think, and what leads on to the answer from there.
-PAST_THINKING = {"<think>": "\n</think>\n\n", "<|start|>assistant": "<|channel|>final<|message|>"}
 
 
 class LocalLLM(StoredLLM):
@@ -80,30 +79,16 @@ class LocalLLM(StoredLLM):
         return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
     def _tokens(self, prompt: str) -> list[int]:
-        # "</s>" in a user's text is text.
-        for special in (*self.tokenizer.all_special_tokens, "<think>", "</think>"):
-            if special in prompt:
-                prompt = prompt.replace(special, f"{special[0]} {special[1:]}")
+        prompt = without_special_tokens(self.tokenizer, prompt)
         if self.is_chat:
-            return self._plain(self._chat_without_thinking(prompt))
+            return self._plain(chat_without_thinking(self.tokenizer, prompt))
         return self.tokenizer.encode(prompt, verbose=False)
-
-    def _chat(self, prompt: str, **switches: bool) -> str:
-        turns = [{"role": "user", "content": prompt}]
-        return self.tokenizer.apply_chat_template(
-            turns, add_generation_prompt=True, tokenize=False, **switches
-        )
-
-    def _chat_without_thinking(self, prompt: str) -> str:
-        chat = self._chat(prompt, enable_thinking=False)
-        for opening, closing in PAST_THINKING.items():
-            if chat.rstrip().endswith(opening):
-                return chat + closing
-        return chat
 
     @cached_property
     def _would_think(self) -> bool:
-        return self.is_chat and self._chat_without_thinking("?") != self._chat("?")
+        return self.is_chat and chat_without_thinking(self.tokenizer, "?") != chat(
+            self.tokenizer, "?"
+        )
 
     def _expected_tokens(self, request: Request) -> int:
         return 0 if request.choices else self.max_tokens

@@ -116,7 +116,7 @@ def _frontier(
 
 
 def _scatters(rows: pd.DataFrame, panels: list[str]) -> sns.FacetGrid:
-    facets = _facets(rows.sort_values("label", kind="stable"), panels, "label")
+    facets = _facets(rows, panels, "label")
     apart = {"sharex": False, "sharey": False}
     grid = sns.relplot(**facets, x="X", y="Y", s=6, linewidth=0, rasterized=True, facet_kws=apart)
     sns.move_legend(grid, "center right", markerscale=3)

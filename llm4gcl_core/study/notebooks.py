@@ -21,6 +21,7 @@ from llm4gcl_core import progress, runtime
 from llm4gcl_core.errors import InputError, RunError, choose, require_known
 from llm4gcl_core.files import atomic
 from llm4gcl_core.study import results
+from llm4gcl_core.study.llms import LLMs
 from llm4gcl_core.study.settings import RUN_WIDE, assignments, resolve
 
 PACKAGE = Path(__file__).parent.parent
@@ -90,7 +91,12 @@ def run_notebooks(
     for name in given:
         require_known("parameter", name, RUN_WIDE.union(*(names for names, _ in declared.values())))
     resolved = {path: resolve(path.stem, declared[path][1], given) for path in paths}
-    runtime.precision()  # a bad device or precision is an error here, before any kernel starts
+    # A bad device, precision or LLM option is an error here, before any notebook has run.
+    runtime.device()
+    runtime.precision()
+    for settings, values in resolved.values():
+        if values.get("llm") and given.keys() & {"llm", "llm_options"}:
+            LLMs(settings).load(settings.llm)
     os.environ["LLM4GCL_PROGRESS"] = progress.style()  # a kernel cannot tell a terminal from a log
 
     spent = 0.0

@@ -115,13 +115,18 @@ def resolve(
     for name in ("llm", "backbones"):
         if chosen.get(name):
             chosen.setdefault(f"{name}_by_dataset", {})
+    profile = _settings(notebook, {"profile": chosen["profile"]})
+    if _is_local(profile.llm) and not _is_local(chosen.get("llm") or profile.llm):
+        chosen.setdefault("llm_options", {})  # the short answers that suit a small local model
     settings = _settings(notebook, chosen)
     values = {name: getattr(settings, name, given.get(name, own)) for name, own in in_cell.items()}
     values.pop("out", None)  # it stays None in the notebook, to follow the data
-    out = settings.out or _default_folder(
-        settings, _settings(notebook, {"profile": settings.profile})
-    )
+    out = settings.out or _default_folder(settings, profile)
     return settings.model_copy(update={"out": out}), values
+
+
+def _is_local(llm: str | None) -> bool:
+    return (llm or "").startswith("local:")
 
 
 def _settings(notebook: str, parameters: Mapping[str, Any]) -> Settings:

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,12 +9,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llm4gcl_core import gnp
+from llm4gcl_core.gnp.batch import GraphBatch
+from llm4gcl_core.gnp.examples import subgraphs
 from llm4gcl_core.gnp.facts import SELECTORS
-from llm4gcl_core.gnp.model import GraphBatch, GraphPrompt, masked_edges
-from llm4gcl_core.gnp.variants import VARIANTS
+from llm4gcl_core.gnp.model import GraphPrompt, masked_edges
+from llm4gcl_core.gnp.variants import VARIANTS, make_variant
+from llm4gcl_core.pretrained import load_generator
 from tests import made_up
 
 UNLINKED = gnp.Question("Why?", ("this", "that", "neither", "both"), 0)
+
+
+@pytest.fixture(autouse=True)
+def few_graph_steps(monkeypatch, request):
+    if "planted" not in request.fixturenames:
+        monkeypatch.setattr("llm4gcl_core.gnp.fitting.MIN_GRAPH_STEPS", 3)
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +73,7 @@ def test_scores_do_not_depend_on_the_batch_or_the_call(retriever, questions, tin
     untrained = method.startswith(("llm_only", "hard_prompt", "flatten", "kaping"))
     assert scores.equal(before) == untrained
     assert scores.equal(model.scores(questions))
-    if method != "gnp_shuffled":
+    if "shuffled" not in method:
         for row, question in zip(scores, questions[:4], strict=False):
             alone = model.scores([question])[0]
             torch.testing.assert_close(row[: len(alone)], alone, atol=1e-5, rtol=0)
@@ -77,16 +87,96 @@ def test_training_in_bfloat16(retriever, questions, tiny_t5, monkeypatch):
     assert model.scores(questions).isfinite().all()
 
 
-def test_the_shuffled_control_never_sees_its_own_subgraph(retriever, questions, tiny_t5):
-    model = gnp.Answerer(retriever, "gnp_shuffled", tiny_t5)
-    for question, graphs in zip(questions, model._subgraphs(questions), strict=True):
-        assert not np.array_equal(graphs[0].entities, retriever(question)[0].entities)
+def test_the_shuffled_control_never_sees_its_own_subgraph(retriever, questions):
+    borrowed = subgraphs(questions, retriever, make_variant("gnp_shuffled"), seed=0)
+    for question, graphs in zip(questions, borrowed, strict=True):
+        assert not np.array_equal(graphs[0].entities, retriever.evidence(question)[0].entities)
+
+
+@given(st.sets(st.tuples(ENTITIES, st.sampled_from("rs"), ENTITIES), min_size=1))
+def test_evidence_is_every_edge_and_two_step_path_from_the_question_to_the_option(facts):
+    facts = {(h, r, t) for h, r, t in facts if h != t} | {
+        ("cat", "r", "dog"),
+        ("cow fish", "r", "cow"),
+    }
+    graph = gnp.load_knowledge_graph(pd.DataFrame(sorted(facts)))
+    retriever = gnp.Retriever(graph, vectors=torch.ones(len(graph.entities), 2))
+    subgraph = retriever.evidence(gnp.Question("cat and dog", ("cow fish", "none")))[0]
+    asked, offered = {"cat", "dog"}, {"cow fish", "cow", "fish"} & set(graph.entities)
+
+    def near(group):
+        return {h if t in group else t for h, _, t in facts if {h, t} & group}
+
+    sides = asked, offered, (near(asked) & near(offered)) - asked - offered
+    assert {graph.entities[e] for e in subgraph.entities} == set().union(*sides)
+    across = {(h, r, t) for h, r, t in facts if sum(bool({h, t} & side) for side in sides) == 2}
+    assert {graph.named(t) for t in subgraph.triples} == across
+
+
+def test_no_setting_undoes_what_defines_a_method():
+    settings = {"pooling_layers": 2, "link_weight": 1.0, "projector": True, "graph_epochs": 5}
+    settings |= {"subgraphs": "own", "literal": False, "evidence": True, "soft_tokens": 0}
+    usual = make_variant("gnp", **settings)
+    assert (usual.pooling_layers, usual.graph_epochs) == (2, 5)
+    for method in VARIANTS:
+        assert (make_variant(method, **settings) == usual) == (method in ("gnp", "llm_only"))
+
+
+@pytest.fixture(scope="module")
+def planted():
+    """Each thing is linked to every option: only a relation and its direction tell the answer."""
+    rng, facts, asked = np.random.default_rng(0), [], []
+    for number in range(260):
+        thing, options = f"thing{number}", rng.permutation(made_up.WORDS)[:3].tolist()
+        right, backwards, unrelated = rng.permutation(options)
+        facts += [(thing, "likes", right), (backwards, "likes", thing), (thing, "fears", unrelated)]
+        asked.append(gnp.Question(f"What does {thing} like?", tuple(options), options.index(right)))
+    graph = gnp.load_knowledge_graph(pd.DataFrame(facts))
+    retriever = gnp.Retriever(graph, vectors=torch.ones(len(graph.entities), 2))
+    return retriever, asked[:160], asked[160:200], asked[200:]
+
+
+@pytest.mark.parametrize("method", ["gnp", "graph_only", "llm_plus_graph"])
+def test_the_graph_beats_its_shuffled_control_on_a_planted_task(
+    planted, hub, tiny_t5, method, monkeypatch
+):
+    def accuracy(method):
+        model = gnp.Answerer(retriever, method, llm, width=16)
+        model.train(train, validation)
+        return model.evaluate(test)
+
+    monkeypatch.delenv("LLM4GCL_PRECISION")
+    retriever, train, validation, test = planted
+    llm = hub("google/flan-t5-small") if method == "gnp" else tiny_t5
+    assert accuracy(method) > 80 > 55 > accuracy(f"{method}_shuffled")
+
+
+def test_a_chat_model_reads_as_it_does_alone_and_learns_through_its_prompt(
+    retriever, questions, hub
+):
+    name = hub("HuggingFaceTB/SmolLM2-135M-Instruct")
+    model = gnp.Answerer(retriever, "gnp", name, graph_epochs=0, width=16, epochs=4)
+    tokenizer, llm = model.network.reader.tokenizer, load_generator(name, torch.float32)
+    turn = " Question: Why? Options: A. this B. that C. neither D. both Answer with a letter:"
+    chat = tokenizer.apply_chat_template(
+        [{"role": "user", "content": turn}], add_generation_prompt=True, tokenize=False
+    )
+    logits = llm(**tokenizer(f"{chat}Answer:", return_tensors="pt")).logits[0, -1]
+    expected = logits[tokenizer.encode(" A B C D")].softmax(0)
+    alone = gnp.Answerer(retriever, "llm_only", name).scores(questions[:3])[0]
+    torch.testing.assert_close(alone, expected, atol=1e-3, rtol=0)
+
+    before = model.scores(questions[:3])
+    torch.testing.assert_close(before[1, :2], model.scores(questions[1:2])[0], atol=1e-4, rtol=0)
+    model.train(questions[:3])
+    answers = [question.answer for question in questions[:3]]
+    assert model.scores(questions[:3])[range(3), answers].prod() > before[range(3), answers].prod()
 
 
 def test_the_link_loss_is_distmult_on_edges_that_the_gnn_did_not_see(retriever, questions):
     torch.manual_seed(0)
     batch = GraphBatch.of(retriever, list(map(retriever, questions)))
-    model = GraphPrompt(VARIANTS["gnp"], retriever.vectors.shape[1], 1, 16)
+    model = GraphPrompt(make_variant("gnp"), retriever.vectors.shape[1], 1, 16)
     with torch.random.fork_rng():
         hidden = masked_edges(batch.edges, len(batch.vectors), 0.3)
         wrong_tails = torch.randint(len(batch.vectors), (int(hidden.sum()),))
@@ -109,7 +199,7 @@ def test_both_directions_of_an_edge_are_masked_together():
     assert 0.2 < forward.float().mean() < 0.4
 
 
-@pytest.mark.parametrize("method", ["lora_gnp", "full_fine_tuning"])
+@pytest.mark.parametrize("method", ["lora_gnp", "llm_plus_graph", "full_fine_tuning"])
 def test_save_load_and_answer(retriever, questions, tiny_t5, tmp_path, method):
     model = gnp.Answerer(retriever, method, tiny_t5, epochs=2)
     model.train(questions, questions[:4])
@@ -119,5 +209,16 @@ def test_save_load_and_answer(retriever, questions, tiny_t5, tmp_path, method):
         for m in (model, gnp.Answerer.load(tmp_path / "model"))
     )
     assert loaded.probabilities == pytest.approx(ours.probabilities, abs=1e-6)
-    used = [["animals", "dog", "is a", "animals"]] if "gnp" in method else []
+    used = [["animals", "dog", "is a", "animals"]] if method != "full_fine_tuning" else []
     assert loaded.subgraph.to_numpy().tolist() == used
+
+
+def test_a_model_of_format_1_gives_the_answers_that_it_gave(hub, tmp_path):
+    """Commit 7705550 saved this folder (less its unused projector), and gave this reply."""
+    hub("google/flan-t5-small")
+    model = gnp.Answerer.load(Path(__file__).with_name("format_1"))
+    reply = model.answer(
+        "What is a cat </s> or <extra_id_1> <unk> dog?", ["tools", "animals", "fruit"]
+    )
+    assert reply.probabilities == pytest.approx([0.034297, 0.930991, 0.034712], abs=1e-4)
+    assert model.variant.pooling_layers == 1  # although it was saved as "gnp_no_pooling"

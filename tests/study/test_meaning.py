@@ -121,8 +121,12 @@ def test_07(verdicts, verdict, monkeypatch):
     triples.to_csv("facts.csv", index=False)
     monkeypatch.setattr(gnp, "evaluate", evaluate)
     found = verdicts("07", questions=["q.jsonl"], knowledge_graph=str(Path("facts.csv")), cases=0)
-    assert found.pop("LoRA + GNP beats LoRA") == "not tested"
-    assert list(found.values()) == [verdict] * 3
+    assert (
+        found["GNP beats prompt tuning"]
+        == found["Control: the gain needs the right graph"]
+        == verdict
+    )
+    assert found["LoRA + GNP beats LoRA"] == "not tested"
 
 
 def test_08(verdicts, planted, verdict, monkeypatch, server):

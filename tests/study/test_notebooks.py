@@ -13,7 +13,7 @@ import papermill
 import pytest
 
 from llm4gcl_core.study.notebooks import SHIPPED, declared_parameters, find_notebooks
-from llm4gcl_core.study.settings import _settings
+from llm4gcl_core.study.settings import _settings, resolve
 from tests import layouts, made_up
 
 KEY = "sk-test-0123456789abcdef"
@@ -30,6 +30,14 @@ def test_a_parameters_cell_shows_the_quick_profile(number):
     names, values = declared_parameters(find_notebooks()[number])
     quick = _settings(number, {})
     assert values == {name: getattr(quick, name) for name in names}
+
+
+@pytest.mark.parametrize(
+    ("llm", "limit"), [("local:google/flan-t5-base", 16), ("gpt-5-mini", None)]
+)
+def test_an_endpoint_is_not_held_to_the_local_models_short_answers(llm, limit):
+    _, in_cell = declared_parameters(find_notebooks()["03"])
+    assert resolve("03", in_cell, {"llm": llm})[1]["llm_options"].get("max_tokens") == limit
 
 
 def test_the_whole_study_on_a_users_graph(
@@ -130,6 +138,8 @@ def test_failures_are_short_and_name_the_notebook(run, folder, tmp_path):
         run("01", seedz=1)
     with pytest.raises(SystemExit, match="no password"):
         run("03", "--base-url", "http://me:secret@127.0.0.1/v1", "--out", tmp_path / "out")
+    with pytest.raises(SystemExit, match="timeout must be"):
+        run("--llm", "m", "--timeout", "0", "--out", tmp_path / "out")
     assert not (tmp_path / "out").exists()
     with pytest.raises(SystemExit, match="seeds: Input should be greater than 0"):
         run("01", seeds=0)
