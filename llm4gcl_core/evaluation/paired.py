@@ -1,11 +1,12 @@
 """Paired comparisons, by a bootstrap over test items, splits and seeds."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-DRAWS = 1000
+DRAWS, LEAST_REPEATS = 1000, 5
 REPEATS = ("seed", "split")  # the columns in which rows of one configuration differ
 SUPPORTED, CONTRADICTED = "supported", "contradicted"
 INCONCLUSIVE, UNTESTED = "inconclusive", "not tested"
@@ -40,11 +41,13 @@ def estimate(rows: pd.DataFrame, column: str = "outcomes") -> Estimate:
     """The mean of a column over one data set's rows.
 
     A column of arrays has a score for each item (NaN where it was not tested), and its mean is
-    given times 100. A column of numbers is resampled over seeds and splits alone.
+    given times 100. A column of numbers is resampled over seeds and splits alone, and with fewer
+    than five of those it has no interval.
     """
     if pd.api.types.is_numeric_dtype(rows[column]):
         values = rows[column].to_numpy(float)
-        resampled = values[:, None]
+        repeats = math.prod(rows[name].nunique() for name in REPEATS if name in rows)
+        resampled = values[:, None] if repeats >= LEAST_REPEATS else np.full((len(rows), 1), np.nan)
     else:
         values, resampled = _over_items(np.stack(rows[column].tolist()).astype(np.float32))
     weights = np.ones((len(rows), DRAWS))

@@ -63,20 +63,24 @@ class Variant:
         return bool(self.subgraphs and self.evidence and self.graph_epochs)
 
 
+UNTRAINED: dict[str, Any] = {"tuning": "frozen", "soft_tokens": 0, "subgraphs": None}
 GNP: dict[str, Any] = {"subgraphs": "own"}
 SHUFFLED: dict[str, Any] = {"subgraphs": "shuffled"}
 GAT = GNP | {"evidence": False}
 # What makes each method what it is. No setting overrides that.
 VARIANTS: dict[str, dict[str, Any]] = {
-    "llm_only": {},
-    "hard_prompt_1": {"instruction": "Answer the question with the letter of the best option."},
-    "hard_prompt_2": {"instruction": "Use your knowledge of the world to pick one option."},
-    "hard_prompt_3": {"instruction": "Rule out the wrong options, and give the one left."},
-    "flatten_relevance": {"facts": "relevance"},
-    "flatten_breadth_first": {"facts": "breadth_first"},
-    "kaping_one_hop": {"facts": "one_hop"},
-    "kaping_two_hops": {"facts": "two_hops"},
-    "prompt_tuning": {},
+    "llm_only": UNTRAINED,
+    "hard_prompt_1": UNTRAINED
+    | {"instruction": "Answer the question with the letter of the best option."},
+    "hard_prompt_2": UNTRAINED
+    | {"instruction": "Use your knowledge of the world to pick one option."},
+    "hard_prompt_3": UNTRAINED
+    | {"instruction": "Rule out the wrong options, and give the one left."},
+    "flatten_relevance": UNTRAINED | {"facts": "relevance"},
+    "flatten_breadth_first": UNTRAINED | {"facts": "breadth_first"},
+    "kaping_one_hop": UNTRAINED | {"facts": "one_hop"},
+    "kaping_two_hops": UNTRAINED | {"facts": "two_hops"},
+    "prompt_tuning": {"tuning": "frozen", "subgraphs": None},
     "gnp": GNP,
     "gnp_shuffled": SHUFFLED,
     "gnp_no_graph": {"subgraphs": "none"},

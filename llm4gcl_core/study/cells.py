@@ -17,6 +17,7 @@ class Cell:
     sweeps: list[tuple[str, pd.DataFrame]] = field(default_factory=list)
     claims: list[dict[str, Any]] = field(default_factory=list)
     exhibits: list[tuple[object, Exhibit]] = field(default_factory=list)  # with what was shown
+    finishes: bool = False  # whether it called `Run.finish`
 
 
 def digests(cells: Iterable[str]) -> list[str]:
@@ -38,6 +39,7 @@ class Cells:
         self.current = Cell()
         self._cells: dict[object, Cell] = {None: self.current}
         self._shell, self._after_cell = shell, after_cell
+        self._running: tuple[object, Cell] = None, Cell()  # its id, and what it gave before
         if shell is not None:
             earlier = shell.display_formatter.format.__self__
             if isinstance(earlier, Cells):
@@ -63,9 +65,8 @@ class Cells:
         names = _numbered([name for name, _ in swept])
         return {name: rows for name, (_, rows) in zip(names, swept, strict=True)}
 
-    def next_sweep(self, name: str) -> str:
-        """The name under which one more sweep of this function would be saved."""
-        return _numbered([*(name for cell in self.given() for name, _ in cell.sweeps), name])[-1]
+    def is_finished(self) -> bool:
+        return any(cell.finishes for cell in self._cells.values())
 
     def claims(self) -> list[dict[str, Any]]:
         rows = [row for cell in self.given() for row in cell.claims]
@@ -83,10 +84,19 @@ class Cells:
         return digests(self._shell.history_manager.input_hist_raw if self._shell else [])
 
     def _begin(self, info: Any) -> None:
-        self.current = self._cells[info.cell_id or object()] = Cell()
+        cell_id = info.cell_id or object()
+        self._running = cell_id, self._cells.get(cell_id, Cell())
+        self.current = self._cells[cell_id] = Cell()
 
     def _end(self, result: Any) -> None:
-        if result is not None and result.success:
+        (cell_id, before), succeeded = self._running, result is not None and result.success
+        if not succeeded and not self.current.sweeps and cell_id is not None:
+            self._cells[cell_id] = before
+        elif before.sweeps:  # what later cells made of its old rows is out of date
+            ids = list(self._cells)
+            later = ids[ids.index(cell_id) + 1 :]
+            self._cells |= {other: Cell() for other in later if not self._cells[other].sweeps}
+        if succeeded:
             self._after_cell()
 
     def keep(self, thing: object, exhibit: Exhibit) -> None:

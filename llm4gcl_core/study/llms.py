@@ -1,9 +1,10 @@
 """A notebook's LLMs. Their requests go out from its own process, under one cost limit."""
 
 from collections.abc import Iterable, Mapping
+from contextvars import Context
 from typing import Any, Protocol, TypeVar
 
-from llm4gcl_core.errors import InputError
+from llm4gcl_core.errors import InputError, RunError
 from llm4gcl_core.llm import LLM, Request, load_llm
 from llm4gcl_core.llm.cost import Budget
 from llm4gcl_core.llm.recorded import NotRecorded
@@ -22,7 +23,8 @@ class Plan(Protocol):
 
 
 class LLMs:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, redrawing: bool = False) -> None:
+        self._redrawing = redrawing
         self._settings, self._budget = settings, Budget(settings.max_cost)
         self._loaded: dict[str, LLM] = {}
 
@@ -33,14 +35,17 @@ class LLMs:
     def load(self, name: str | None) -> LLM:
         """With the parameters `base_url`, `llm_options` and `max_cost`."""
         settings = self._settings
+        if self._redrawing:
+            raise RunError("A redraw asks no LLM.")
         if name is None:
             raise InputError(
                 f"The {settings.profile} profile sends nothing to a model that you have not "
                 "named. Name one with --llm (in a notebook: llm)."
             )
         if name not in self._loaded:
-            self._loaded[name] = load_llm(
-                name, settings.base_url, self._budget, **settings.llm_options
+            # In a context of its own: it shares the run's limit, so a trial may load it too.
+            self._loaded[name] = Context().run(
+                load_llm, name, settings.base_url, self._budget, **settings.llm_options
             )
         return self._loaded[name]
 

@@ -1,9 +1,9 @@
 """How methods, features and columns are named and coloured in every table and plot."""
 
 import textwrap
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Callable, Iterable
 from itertools import cycle
+from typing import Any
 
 import pandas as pd
 
@@ -61,6 +61,13 @@ def shown(column: str, value: object) -> str:
     return NAMES.get(str(value), str(value)) if column in CODED else str(value)
 
 
+def distinctly(column: str, values: pd.Series) -> Callable[[Any], str]:
+    """`shown` for a column; or `str`, if two of its values would then look alike."""
+    distinct = values.dropna().unique().tolist()
+    alike = len({shown(column, value) for value in distinct}) < len(distinct)
+    return lambda value: str(value) if alike and pd.notna(value) else shown(column, value)
+
+
 def heading(column: str) -> str:
     return HEADINGS.get(column, column.replace("_", " ").capitalize())
 
@@ -68,13 +75,14 @@ def heading(column: str) -> str:
 def named(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows as a reader should see them: "Method" for `method`, and "BGRL" for "bgrl"."""
 
-    def name(column: str, value: str) -> str:
-        text = textwrap.fill(shown(column, value), 46)  # a wider legend leaves no room for the plot
-        return f" {text}" if text.startswith("_") else text  # or a legend would leave it out
+    def for_a_legend(text: str) -> str:
+        text = textwrap.fill(text, 46)  # a wider one leaves no room for the plot
+        return f" {text}" if text.startswith("_") else text  # or it would be left out
 
     rows = rows.reset_index(drop=True)
-    for column in rows.select_dtypes("str"):
-        rows[column] = rows[column].map(partial(name, column), na_action="ignore")
+    for column in rows.select_dtypes("str").columns.drop("settings", errors="ignore"):
+        names = rows[column].map(distinctly(column, rows[column]), na_action="ignore")
+        rows[column] = names.map(for_a_legend, na_action="ignore")
     return rows.rename(columns=heading)
 
 

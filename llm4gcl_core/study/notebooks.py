@@ -22,12 +22,13 @@ from llm4gcl_core.errors import InputError, RunError, choose, require_known
 from llm4gcl_core.files import atomic
 from llm4gcl_core.study import results
 from llm4gcl_core.study.llms import LLMs
-from llm4gcl_core.study.settings import RUN_WIDE, assignments, resolve
+from llm4gcl_core.study.settings import DATA, RUN_WIDE, RUNNING, Settings, assignments, resolve
 
 PACKAGE = Path(__file__).parent.parent
 # A wheel carries the notebooks inside the package; a clone has them beside it.
 SHIPPED = next(p for p in (PACKAGE / "notebooks", PACKAGE.parent / "notebooks") if p.is_dir())
 TOUR = "00"
+READ_FIRST = {"profile", "out", "max_cost", *DATA}  # they decide the folder and the spending
 
 
 class OwnKernel(AsyncKernelManager):
@@ -40,13 +41,12 @@ class OwnKernel(AsyncKernelManager):
 
 def find_notebooks() -> dict[str, Path]:
     """By number. One in `./notebooks` takes the place of the shipped one."""
-    folders = SHIPPED, Path("notebooks")
-    found = (
-        path
-        for folder in folders
-        for path in sorted(folder.glob("[0-9][0-9]_*.ipynb"), reverse=True)
-    )
-    return dict(sorted({path.name[:2]: path for path in found}.items()))
+    found: dict[str, Path] = {}
+    for folder in (SHIPPED, Path("notebooks")):
+        # Longest first, so that the original wins over JupyterLab's "-Copy1".
+        for path in sorted(folder.glob("[0-9][0-9]_*.ipynb"), key=lambda p: (-len(p.name), p)):
+            found[path.name[:2]] = path
+    return dict(sorted(found.items()))
 
 
 def copy_notebooks(folder: Path) -> Path:
@@ -90,6 +90,12 @@ def run_notebooks(
     declared = {path: declared_parameters(path) for path in paths}
     for name in given:
         require_known("parameter", name, RUN_WIDE.union(*(names for names, _ in declared.values())))
+    for path, (names, values) in declared.items():
+        if computed := sorted(READ_FIRST & names - values.keys() - given.keys()):
+            raise InputError(
+                f"{path.name} computes {computed[0]}, which is needed before the notebook runs. "
+                "Write it as a plain value, or give it with -p."
+            )
     resolved = {path: resolve(path.stem, declared[path][1], given) for path in paths}
     # A bad device, precision or LLM option is an error here, before any notebook has run.
     runtime.device()
@@ -103,7 +109,8 @@ def run_notebooks(
     for path, (settings, values) in resolved.items():
         print(f"Running {path.name}", file=sys.stderr)
         out = Path(str(settings.out))
-        values = given | values | {"out": str(out), "max_cost": max(0.0, settings.max_cost - spent)}
+        values = given | {k: v for k, v in values.items() if k in Settings.model_fields}
+        values |= {"out": str(out), "max_cost": max(0.0, settings.max_cost - spent)}
         _execute(path, {k: v for k, v in values.items() if k in declared[path][0]}, out)
         folder = out / "results" / path.stem
         saved = results.load(folder) if folder.is_dir() else None
@@ -115,6 +122,7 @@ def _execute(path: Path, parameters: dict[str, Any], out: Path) -> None:
     executed, failure = out / "notebooks" / path.name, None
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     with atomic(executed) as draft:
+        os.environ[RUNNING] = path.stem
         try:
             papermill.execute_notebook(
                 path,
@@ -132,6 +140,8 @@ def _execute(path: Path, parameters: dict[str, Any], out: Path) -> None:
             failure = error.evalue if own else f"{error.ename}: {error.evalue}"
         except DeadKernelError:
             failure = "Its kernel died, perhaps for lack of memory."
+        finally:
+            del os.environ[RUNNING]
         _drop_progress_bars(draft)
     if failure is not None:
         raise RunError(f"{path.name} failed. {failure}\nThe details are in {executed}")

@@ -135,4 +135,10 @@ def load(folder: Path) -> Saved:
             Exhibit(name, caption, {suffix: read(f"shown/{name}{suffix}") for suffix in suffixes})
             for name, caption, suffixes in record["exhibits"]
         ]
-        return Saved(folder.name, about | {"cells": record["cells"]}, sweeps, verdicts, exhibits)
+        return Saved(
+            folder.name,
+            about | {key: record[key] for key in ("axes", "cells")},
+            sweeps,
+            verdicts,
+            exhibits,
+        )

@@ -1,10 +1,11 @@
 """`Run`: a notebook's parameters, its sweeps, and where what it shows is saved."""
 
 import json
+import os
 import re
 import sys
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -25,8 +26,8 @@ from llm4gcl_core.study.claims import OVERALL, Scores, verdict_row
 from llm4gcl_core.study.exhibits import exhibit_of, use_style
 from llm4gcl_core.study.llms import LLMs
 from llm4gcl_core.study.record import how_made, portable
-from llm4gcl_core.study.settings import notebook_parameters, resolve
-from llm4gcl_core.study.sweeps import Trial, sweep
+from llm4gcl_core.study.settings import RUNNING, notebook_parameters, resolve
+from llm4gcl_core.study.sweeps import Trial, axis_labels, sweep
 
 T = TypeVar("T")
 REDRAW = "__redraw__"  # in a notebook's variables: the saved results that it is to draw again
@@ -45,6 +46,10 @@ class Run:
 
     def __init__(self, name: str, title: str, variables: dict[str, Any]) -> None:
         self.name, self.title, self._variables = name, title, variables
+        if (file := os.environ.get(RUNNING, name)) != name:
+            raise InputError(
+                f"It would replace the results of {name}. In study.Run, name it {file}."
+            )
         self._redrawn: results.Saved | None = variables.get(REDRAW)
         in_cell, injected = notebook_parameters(variables)
         self.settings, values = resolve(name, in_cell, injected)
@@ -55,11 +60,10 @@ class Run:
             print("In force:", ", ".join(f"{k} = {values[k]!r}" for k in replaced))
         variables.update(values)
         self._parameters, self._as_begun = values, {k: _text(v) for k, v in values.items()}
-        self._stamp = uuid.uuid4().hex  # on its rows, and on all that pandas derives from them
-        self.out, self.llms = Path(str(self.settings.out)), LLMs(self.settings)
+        self.out, self.llms = Path(str(self.settings.out)), LLMs(self.settings, bool(self._redrawn))
         self.sources: dict[str, str] = {}  # for each name that `load` gave, what it was loaded from
         self._cells = Cells(get_ipython(), self._after_cell)
-        self._saved: list[Cell] | None = None  # the cells that had given something at the last save
+        self._saved: list[Cell] = []  # the cells that had given something at the last save
         use_style()
 
     def load(self, loader: Callable[[str], T], sources: Iterable[str]) -> dict[str, T]:
@@ -94,16 +98,30 @@ class Run:
         """The same in this process, which is the only one that may ask an LLM."""
         self._require_current()
         name = getattr(trial, "__name__", "trial").strip("<>")
+        workers = {option: grid.pop(option) for option in ("jobs", "scheduler") if option in grid}
+        grid = {axis: list(v) if isinstance(v, Iterator) else v for axis, v in grid.items()}
+        axes = axis_labels(grid)
         if self._redrawn:
-            saved_as = self._cells.next_sweep(name)
-            if saved_as not in self._redrawn.sweeps:
-                raise RunError(f"The results hold no sweep of {name}. Run the notebook.")
-            rows = self._redrawn.sweeps[saved_as]
+            rows = self._saved_rows(self._redrawn, name, axes)
         else:
-            rows = results.as_saved(sweep(trial, cases, **grid))
-        rows.attrs["run"] = self._stamp
+            rows = results.as_saved(sweep(trial, cases, **workers, **grid))
+        # The stamp stays on all that pandas derives from the rows, and tells when they are stale.
+        rows.attrs = {"run": uuid.uuid4().hex, "axes": axes}
         self._cells.current.sweeps.append((name, rows))
         return rows.copy()
+
+    def _saved_rows(self, saved: results.Saved, function: str, axes: dict) -> pd.DataFrame:
+        """Of the first sweep of this function and grid that no earlier cell has taken."""
+        taken = [id(rows) for rows in self._cells.sweeps().values()]
+        for name, rows in saved.sweeps.items():
+            then = saved.record["axes"][name]
+            # An axis is empty here if it comes from the data, which a redraw does not load.
+            same_grid = then.keys() == axes.keys() and all(
+                v in ([], then[k]) for k, v in axes.items()
+            )
+            if re.fullmatch(rf"{function}(_\d+)?", name) and same_grid and id(rows) not in taken:
+                return rows
+        raise RunError(f"The results hold no such sweep of {function}. Run the notebook.")
 
     def show(self, thing: Any, name: str, caption: str) -> None:
         """Display a table or plot, with a name for its files. A table without rows is left out."""
@@ -130,6 +148,7 @@ class Run:
         self._require_current()
         if len(judged := self.gathered().verdicts):
             display(verdicts.exhibit(judged))
+        self._cells.current.finishes = True
         self._save()
         print(f"Written to {self.out.resolve()}: report.html, results/ and figures/")
 
@@ -145,6 +164,7 @@ class Run:
             "title": self.title,
             "spent": self.llms.spent,
             "made": how_made(self._parameters, sweeps.values()),
+            "axes": {name: rows.attrs["axes"] for name, rows in sweeps.items()},
             "cells": self._cells.executed(),
         }
         return results.Saved(self.name, record, sweeps, judged, exhibits)
@@ -158,13 +178,13 @@ class Run:
                 f"{', '.join(changed)} changed after this run began. Run the cells again, from the "
                 "one with study.Run."
             )
-        if set(stamps) - {None, self._stamp}:
+        if set(stamps) - {None, *(rows.attrs["run"] for rows in self._cells.sweeps().values())}:
             raise RunError(
                 "These rows are from an earlier run. Run the cells that make them again."
             )
 
     def _after_cell(self) -> None:
-        if self._saved not in (None, self._cells.given()) and not self._changed():
+        if self._cells.is_finished() and self._saved != self._cells.given() and not self._changed():
             self._save()
 
     def _save(self) -> None:

@@ -27,6 +27,7 @@ PROFILES = Path(__file__).parent / "profiles"
 CELL, INJECTED = "# Parameters", "# Parameters\n"  # how ours and papermill's begin
 # These describe a run, and are no mistake beside a notebook that has no use for them.
 RUN_WIDE = {"profile", "out", "jobs", "scheduler", "llm", "base_url", "max_cost", "llm_options"}
+RUNNING = "LLM4GCL_NOTEBOOK"  # under `llm4gcl run`, the name of the file that the kernel runs
 DATA = ("dataset", "questions", "knowledge_graph")
 T = TypeVar("T")
 
@@ -88,6 +89,7 @@ class Settings(BaseModel):
     neighbours: PositiveInt = 10
     candidates: PositiveInt = 20
     budgets: Many[Annotated[float, Field(ge=0, le=1)]] = [0, 0.02, 0.05, 0.1, 0.2]
+    true_labels: Many[PositiveInt] = [1, 2, 3, 5, 10, 20]
 
     questions: Many[str] = ["hpo"]
     knowledge_graph: str | None = None
@@ -110,7 +112,10 @@ def resolve(
     quick, as_in_cell = (
         _settings(notebook, {**values, "profile": "quick"}) for values in ({}, in_cell)
     )
-    edited = {k: v for k, v in in_cell.items() if getattr(as_in_cell, k, v) != getattr(quick, k, v)}
+    fields = Settings.model_fields.keys()
+    edited = {
+        k: in_cell[k] for k in fields & in_cell if getattr(as_in_cell, k) != getattr(quick, k)
+    }
     chosen = edited | {"profile": in_cell.get("profile")} | dict(given)
     for name in ("llm", "backbones"):
         if chosen.get(name):
@@ -119,7 +124,9 @@ def resolve(
     if _is_local(profile.llm) and not _is_local(chosen.get("llm") or profile.llm):
         chosen.setdefault("llm_options", {})  # the short answers that suit a small local model
     settings = _settings(notebook, chosen)
-    values = {name: getattr(settings, name, given.get(name, own)) for name, own in in_cell.items()}
+    values = {
+        k: getattr(settings, k) if k in fields else given.get(k, v) for k, v in in_cell.items()
+    }
     values.pop("out", None)  # it stays None in the notebook, to follow the data
     out = settings.out or _default_folder(settings, profile)
     return settings.model_copy(update={"out": out}), values
@@ -188,7 +195,9 @@ def notebook_parameters(variables: Mapping[str, Any]) -> tuple[dict[str, Any], d
     papermill only warns about a mistyped `-p` name, so its cell is checked here.
     """
     cells = [cell for cell in variables.get("In", []) if cell.startswith(CELL)]
-    own = [cell for cell in cells if not cell.startswith(INJECTED)]
+    own = [
+        cell for cell in cells if not cell.startswith(INJECTED) and "profile" in assignments(cell)
+    ]
     declared = assignments(own[-1]) if own else Settings.model_fields
     injected = assignments(cells[-1]) if cells and cells[-1].startswith(INJECTED) else {}
     for name in injected:

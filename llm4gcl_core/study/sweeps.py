@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+import torch
 
 from llm4gcl_core import provenance
 from llm4gcl_core.errors import InputError, require_counts
@@ -68,7 +70,7 @@ def sweep(
 
 
 def _plan(cases: Iterable[Mapping[str, Any]], grid: dict[str, Any]) -> list[Case]:
-    axes = [_axis(name, values) for name, values in grid.items()]
+    axes = [_axis(values) for values in grid.values()]
     planned: dict[str, Case] = {}
     for given, *point in product(cases, *axes):
         labels = {name: _label(value) for name, value in given.items()}
@@ -84,7 +86,11 @@ def _plan(cases: Iterable[Mapping[str, Any]], grid: dict[str, Any]) -> list[Case
     return list(planned.values())
 
 
-def _axis(name: str, values: Any) -> list[tuple[Any, Any]]:
+def axis_labels(grid: Mapping[str, Any]) -> dict[str, list[str]]:
+    return {name: [str(portable(label)) for label, _ in _axis(v)] for name, v in grid.items()}
+
+
+def _axis(values: Any) -> list[tuple[Any, Any]]:
     """Each value, after its label."""
     if isinstance(values, Mapping):
         return [(_label(label), value) for label, value in values.items()]
@@ -111,6 +117,16 @@ def _rows(trial: Trial, case: Case) -> pd.DataFrame:
             f"A trial returns a DataFrame, a dict or None, not a {type(found).__name__}."
         )
     rows = pd.DataFrame([found] if isinstance(found, Mapping) else found)
+    rows = rows.reset_index() if any(rows.index.names) else rows.copy()
+    for name in rows.select_dtypes(object, exclude="str"):
+        rows[name] = rows[name].map(_storable)
     labels = {name: label for name, label in case.labels.items() if name not in rows}
     rows = rows.assign(**labels, settings=json.dumps(portable(notes), ensure_ascii=False))
     return rows[[*labels, *rows.columns.drop(list(labels))]]
+
+
+def _storable(value: Any) -> Any:
+    """Parquet takes numbers, flat arrays and lists."""
+    if isinstance(value, torch.Tensor):
+        value = value.detach().cpu().numpy()
+    return value.tolist() if isinstance(value, np.ndarray) and value.ndim != 1 else value

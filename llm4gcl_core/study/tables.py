@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from llm4gcl_core.study.claims import Columns, listed, require_one_each
-from llm4gcl_core.study.names import heading, shown
+from llm4gcl_core.study.names import distinctly, heading
 
 PLACES = ("1st", "2nd", "3rd")
 
@@ -38,12 +38,13 @@ def pivoted(
 ) -> pd.DataFrame:
     cells = rows.groupby([*index, *columns], sort=False, dropna=False)
     ranks = _ranks(rows.query(places), index, columns, f"val_{values}") if places else {}
+    namers = [distinctly(column, rows[column]) for column in [*index, *columns]]
     grid: dict[tuple[str, ...], dict[str, str]] = {}
     for key, cell in cells:
         text = _summary(cell, values)
         if (rank := ranks.get(repr(key), len(PLACES))) < len(PLACES):
             text += f" ({PLACES[rank]})"
-        names = list(map(shown, [*index, *columns], key))
+        names = [name(value) for name, value in zip(namers, key, strict=True)]
         grid.setdefault(tuple(names[: len(index)]), {})[", ".join(names[len(index) :])] = text
     firsts = list(dict.fromkeys(key[0] for key in grid))
     keys = sorted(grid, key=lambda key: firsts.index(key[0]))  # rows that share it stay together

@@ -21,6 +21,7 @@ def as_text(verdicts: pd.DataFrame) -> pd.DataFrame:
         else f"{row.difference:+.1f} ({row.low:+.1f} to {row.high:+.1f})"
         for row in verdicts.itertuples()
     ]
+    gaps = [gap.replace("+nan to +nan", "too few repeats") for gap in gaps]
     text = verdicts.assign(difference=gaps).drop(columns=["low", "high"]).astype(object).fillna("–")
     return text.set_axis(
         ["Claim", "Data set", "Verdict", "Difference", "Compared", "Models"], axis=1

@@ -119,7 +119,8 @@ def test_no_setting_undoes_what_defines_a_method():
     usual = make_variant("gnp", **settings)
     assert (usual.pooling_layers, usual.graph_epochs) == (2, 5)
     for method in VARIANTS:
-        assert (make_variant(method, **settings) == usual) == (method in ("gnp", "llm_only"))
+        assert (make_variant(method, **settings) == usual) == (method == "gnp")
+    assert make_variant("llm_only", soft_tokens=4, tuning="lora") == make_variant("llm_only")
 
 
 @pytest.fixture(scope="module")

@@ -48,6 +48,18 @@ def test_any_metric_can_be_picked_on_and_compared():
     assert (gap.label, gap.estimate.interval) == ("size 2 − size 1", pytest.approx((10, 10)))
 
 
+def test_one_number_on_each_side_is_no_verdict():
+    data = rows(("gbt", "m", 60, 70.1), ("gcn", "m", 50, 70))
+    gap = study.mean(data[:1], on="accuracy") - study.mean(data[1:], on="accuracy")
+    assert gap.by_dataset["d"].estimate.verdict() == "inconclusive"
+
+
+def test_a_class_with_a_methods_name_keeps_a_row_of_its_own():
+    data = rows(("GraphCL", "m", 60, 10), ("graphcl", "m", 50, 80))
+    assert study.table(data, "method")["d"].tolist() == ["10.0", "80.0"]
+    assert study.named(data)["Method"].nunique() == 2
+
+
 def test_nothing_is_compared_with_itself():
     data = rows(("gbt", "m", 60, 90))
     assert not (study.best(data, "method") - study.worst(data, "method")).by_dataset

@@ -14,6 +14,7 @@ from jupyter_client.manager import start_new_kernel
 import llm4gcl_core as gcl
 from llm4gcl_core import study
 from llm4gcl_core.files import cache_dir
+from llm4gcl_core.study import results
 from tests import made_up
 from tests.server import prompt_of
 
@@ -179,3 +180,45 @@ def test_a_real_kernel_finishes_an_import_before_it_is_interrupted(tmp_path):
     (line,) = stopped["traceback"]
     assert "is kept. Run the cell again to resume" in line
     assert mistake["traceback"] == ["InputError: No such column."]
+
+
+PLANTED = """
+def planted(side, seed):
+    return {"outcomes": pd.Series(range(100)).lt(80 if side == WINNER else 20).to_numpy(float)}
+sides = run.sweep(planted, side=["a", "b"], seed=0)
+"""
+CLAIM = """run.claim("a wins", study.mean(sides[:1]) - study.mean(sides[1:])); run.finish()"""
+
+
+def test_new_rows_are_never_saved_beside_old_verdicts(first):
+    def saved():
+        found = results.load(next(Path("runs/quick/results").glob("01*/")))
+        verdicts = found.verdicts.query("claim == 'a wins' and dataset == 'all'")["verdict"]
+        return found.sweeps["planted"]["outcomes"][0].mean(), verdicts.tolist()
+
+    first.execute(PLANTED.replace("WINNER", "'a'"), 50)
+    first.execute(CLAIM, 51)
+    with pytest.raises(NameError):
+        first.execute(PLANTED, 50)
+    first.execute("1 + 1")
+    assert saved() == (0.8, ["supported"])
+    first.execute(PLANTED.replace("WINNER", "'b'"), 50)
+    assert saved() == (0.2, [])
+    first.execute(CLAIM, 51)
+    assert saved() == (0.2, ["contradicted"])
+
+
+def test_a_redraw_gives_a_cell_its_own_sweep(first, command):
+    cell = "run.show(run.sweep(echo, word=[{!r}]), 'words', 'Words')"
+    first.execute("def echo(word): return {'said': word}")
+    for word in ("deleted", "kept"):
+        first.execute(cell.format(word))
+    path = next(Path("notebooks").glob("01*"))
+    notebook = nbformat.read(path, 4)
+    source = "def echo(word): ...\n" + cell.format("kept").replace("Words", "Drawn again")
+    notebook.cells.append(nbformat.v4.new_code_cell(source))
+    nbformat.write(notebook, path)
+    first.shell.clear_instance()
+    command("figures")
+    table = Path("runs/quick/figures/01_words.md").read_text()
+    assert ("Drawn again" in table, "kept" in table, "deleted" in table) == (True, True, False)

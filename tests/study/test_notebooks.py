@@ -156,6 +156,22 @@ def test_plain_papermill_refuses_a_mistyped_parameter(tmp_path):
         papermill.execute_notebook(find_notebooks()["01"], tmp_path / "out.ipynb", {"seedz": 1})
 
 
+def test_a_copy_of_a_notebook_cannot_replace_results_or_lift_a_limit(
+    command, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    command("init", ".")
+    original = find_notebooks()["03"]
+    shutil.copy(original, original.with_stem(f"{original.stem}-Copy1"))
+    assert find_notebooks()["03"] == original
+    shutil.copy(original, "notebooks/10_mine.ipynb")
+    with pytest.raises(SystemExit, match="name it 10_mine"):
+        command("run", "10")
+    original.write_text(original.read_text().replace("max_cost = 5.0", "max_cost = 1 / 2"))
+    with pytest.raises(SystemExit, match="computes max_cost"):
+        command("run", "03")
+
+
 def test_a_local_notebook_is_preferred_and_never_overwritten(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     command("init", ".")

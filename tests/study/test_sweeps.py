@@ -3,6 +3,7 @@ import threading
 import time
 
 import joblib
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
@@ -14,6 +15,7 @@ from llm4gcl_core import progress, study
 from llm4gcl_core.files import cache_dir
 from llm4gcl_core.llm import Request
 from llm4gcl_core.methods import gbt
+from llm4gcl_core.study.results import as_saved
 
 
 def test_a_grid_is_crossed_with_its_cases_and_its_values_are_named():
@@ -26,6 +28,16 @@ def test_a_grid_is_crossed_with_its_cases_and_its_values_are_named():
     ]  # fmt: skip
     with pytest.raises(gcl.InputError, match="both be called '<lambda>'"):
         study.sweep(dict, f=[lambda: 1, lambda: 2])
+
+
+def test_tensors_and_an_index_survive():
+    def trial():
+        return pd.DataFrame(
+            {"loss": [torch.tensor(0.5)], "z": [torch.ones(2, 2)]}, pd.Index(["a"], name="class")
+        )
+
+    (row,) = as_saved(study.sweep(trial)).to_dict("records")
+    assert (row["class"], row["loss"], np.stack(row["z"]).tolist()) == ("a", 0.5, [[1, 1], [1, 1]])
 
 
 def test_rows_carry_the_settings_that_were_in_force(graph, tiny_bert):
