@@ -130,6 +130,8 @@ class Run:
             raise InputError(f"{name!r} cannot name a file here. Use letters, digits, _ and -.")
         if isinstance(thing, pd.DataFrame) and thing.empty:
             return
+        for value in self._parameters.values():  # results are shared, so a folder goes by its name
+            caption = caption.replace(value, portable(value)) if isinstance(value, str) else caption
         exhibit = exhibit_of(thing, name, caption)
         if ".png" in exhibit.files:
             plt.close(thing.figure)
