@@ -173,7 +173,7 @@ class Classification:
         is_placed = self.z.any(1).index_fill(0, self.truth.nodes, True)
         if is_placed.all():
             return probabilities
-        sizes = probabilities[is_placed].mean(0)
+        sizes = F.normalize(probabilities[is_placed].sum(0) + 1, p=1, dim=0)
         nearby = filled(self.graph.adjacency(), probabilities, is_placed)
         return torch.where(is_placed[:, None], probabilities, F.normalize(nearby + sizes, p=1))
 
