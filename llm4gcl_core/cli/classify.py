@@ -92,12 +92,7 @@ def classify(
     if allow_none:
         print(f"Nodes that fit no class: {table['label'].isna().sum():,}")
     _suggest(table, dict(zip(graph.ids, graph.texts, strict=True)), worksheet)
-    print(_accuracy(table) if len(job.truth.nodes) else UNKNOWN_ACCURACY)
-
-
-UNKNOWN_ACCURACY = (
-    "The accuracy is unknown without true labels, and the confidence only ranks the nodes."
-)
+    print(_accuracy(table, has_labels=len(job.truth.nodes) > 0))
 
 
 def _check_outputs(out: Path, worksheet: Path | None, inputs: list[Path]) -> None:
@@ -110,7 +105,9 @@ def _check_outputs(out: Path, worksheet: Path | None, inputs: list[Path]) -> Non
             raise InputError(f"{worksheet} exists, and may hold your labels. Choose a new name.")
 
 
-def _accuracy(table: "pd.DataFrame") -> str:
+def _accuracy(table: "pd.DataFrame", has_labels: bool) -> str:
+    if not has_labels:
+        return "The accuracy is unknown without true labels, and confidence only ranks the nodes."
     if table.attrs["accuracy"] is None:
         return "No label had to be guessed."
     low, high = table.attrs["accuracy_interval"]

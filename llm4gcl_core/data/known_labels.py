@@ -16,7 +16,8 @@ COLUMNS = ("id", "label")
 
 def read_known_labels(graph: TextGraph, paths: Iterable[Path]) -> dict[str, str]:
     """The labels by node id. A row whose label is blank is skipped."""
-    ids, known = pd.Series(graph.ids, dtype="str"), {}
+    ids = pd.Series(graph.ids, dtype="str")
+    known: dict[str, str] = {}
     for path in paths:
         table = read_table(path, COLUMNS)
         columns = {name: table.matching([name]) for name in COLUMNS}

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,7 @@ from llm4gcl_core.maths.vectors import principal_axes, standardised
 from llm4gcl_core.pretrained import revision
 from llm4gcl_core.recipes.asking import Asker, require_classes
 from llm4gcl_core.recipes.choosing import most_worth_labelling, question_order
-from llm4gcl_core.recipes.confidence import calibrated
+from llm4gcl_core.recipes.confidence import Sharpness, calibrated
 from llm4gcl_core.recipes.features import has_text
 from llm4gcl_core.recipes.space import canonical_order, fit_space, require_feasible
 from llm4gcl_core.recipes.spreading import Votes, final_scores, first_guess, fits_no_class
@@ -79,7 +78,7 @@ class Classification:
         model: str | Path | None = None,
         prompts: str | Path | None = None,
     ) -> None:
-        if not (isinstance(budget, Real) and 0 <= budget <= 1):
+        if not 0 <= budget <= 1:
             raise InputError(f"budget is a share of the nodes, from 0 to 1, not {budget!r}.")
         require_seed(seed)
         require_counts(label_next=label_next)
@@ -95,7 +94,7 @@ class Classification:
         self.asker = Asker(graph, llm, classes, prompts) if llm and count else None
 
         model = _text_model(graph, self.classes, model)
-        self.settings = {"model": model, "revision": revision(model), "allow_none": allow_none}
+        self.settings: dict[str, Any] = {"model": model, "revision": revision(model)}
         self.z, own, self.likeness = _prepared(graph, self.classes, model)
         self.asked: list[int] = []
         if self.asker:
@@ -117,7 +116,7 @@ class Classification:
         return Votes(torch.tensor(nodes, dtype=torch.long), shares)
 
     def run(self) -> pd.DataFrame:
-        provenance.note("classify", **self.settings, known=len(self.truth.nodes))
+        provenance.note("classify", **self.settings, allow_none=self.allow_none)
         answers, strays, usage = self._ask()
         guess = first_guess(self.z, self.likeness, answers)
         scores = final_scores(self.z, guess, self.truth)
@@ -134,21 +133,13 @@ class Classification:
             table.loc[is_none.numpy(), ["label", "confidence"]] = np.nan
             is_guessed &= ~is_none
 
-        accuracy = interval = None
-        if len(self.truth.nodes) and is_guessed.any():
-            low, accuracy, high = (
-                100 * self._probabilities(value * scores)[is_guessed].amax(1).mean().item()
-                for value in sharpness
-            )
-            interval = [low, high]
         can_label = has_text(self.graph.texts)
         worth = most_worth_labelling(
             self.z, 1 - confidence, self.truth.nodes, can_label, self.label_next
         )
         table.attrs = {
             "usage": usage,
-            "accuracy": accuracy,
-            "accuracy_interval": interval,
+            **self._estimate(scores, sharpness, is_guessed),
             "label_next": [self.graph.ids[node] for node in worth],
         }
         return table
@@ -166,6 +157,15 @@ class Classification:
                     shares[row], is_usable[row] = torch.from_numpy(value), True
         nodes, has_class = torch.tensor(self.asked, dtype=torch.long), shares.any(1)
         return Votes(nodes[has_class], shares[has_class]), nodes[is_usable & ~has_class], usage
+
+    def _estimate(self, scores: Tensor, sharpness: Sharpness, is_guessed: Tensor) -> dict[str, Any]:
+        if not (len(self.truth.nodes) and is_guessed.any()):
+            return {"accuracy": None, "accuracy_interval": None}
+        low, median, high = (
+            100 * self._probabilities(value * scores)[is_guessed].amax(1).mean().item()
+            for value in sharpness
+        )
+        return {"accuracy": median, "accuracy_interval": [low, high]}
 
     def _probabilities(self, logits: Tensor) -> Tensor:
         """A node that no text reaches follows the true labels near it, or else the class sizes."""

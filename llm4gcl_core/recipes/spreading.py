@@ -15,11 +15,11 @@ from torch import Tensor
 
 ROUNDS, SHARPNESS, DAMPING = 3, 1.4, 0.003  # of self-training
 LEAST_SIZE = 0.15  # of an average class: added to each, so that small ones survive self-training
-RIDGE, RIDGE_PER_NODE = 0.5, 0.002
+RIDGE, RIDGE_PER_ANSWER = 0.5, 0.002
 ANSWER_WEIGHT = 1.3  # beside the names, for answers that agree with them and with each other
-LEAST_KAPPA = 0.05
+LEAST_KAPPA = 0.05  # below this, agreement cannot be told from chance
 NAMES_FIT = 0.6  # the share of the answers' consistency that names must explain to count in full
-GUESS_WEIGHT, LABEL_RIDGE = 0.15, 3.0
+GUESS_WEIGHT, LABEL_RIDGE = 0.15, 3.0  # how far a few true labels can move the first guess
 LABELS_PER_CLASS = 10  # at which they count as much as self-training
 CORE, LEAST_SUPPORT = 20, 0.3  # nodes of each class; a share of the upper quartile's support
 
@@ -39,7 +39,7 @@ def first_guess(z: Tensor, likeness: Tensor, answers: Votes) -> Tensor:
     # An LLM overuses some classes, so an answer counts for less, the more often it is given.
     frequency = (answers.shares.sum(0) + 1) / (count + classes)
     targets = _centred(answers.shares / frequency.sqrt())
-    by_answer, held_out = ridge(z, answers.nodes, targets, RIDGE + RIDGE_PER_NODE * count)
+    by_answer, held_out = ridge(z, answers.nodes, targets, RIDGE + RIDGE_PER_ANSWER * count)
 
     consistency = _kappa(held_out, answers.shares) * count / (count + classes / 2)
     agreement = _kappa(by_name[answers.nodes], answers.shares)
