@@ -47,6 +47,7 @@ def test_without_labels_it_judges_by_links_and_the_map_escapes_text(answer, tiny
     page = html.unescape(Path(tiny["out"], "report.html").read_text(encoding="utf-8"))
     points = page.rpartition("Plotly.newPlot(")[2]
     assert points.count("lt;b") == 90
+    assert '"showSendToCloud": false' in points
     assert "<script src=" not in page
 
 
