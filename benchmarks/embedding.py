@@ -1,5 +1,6 @@
 """`embed` and `Embedder`, beside cheap baselines, Cleora and the paper's pipelines."""
 
+from dataclasses import replace
 from statistics import median
 from tempfile import TemporaryDirectory
 
@@ -137,8 +138,10 @@ def serving(source: str = "100100") -> None:
     graph = load(source)
     old, new = torch.arange(graph.num_nodes).tensor_split([-100])
     nodes, edges = _tables(graph, new)
+    # Only the number of stored texts matters here, and short ones are quick to embed.
+    stored = replace(graph, texts=[text[:20] for text in graph.texts]).subgraph(old)
     with TemporaryDirectory() as folder:
-        gcl.Embedder().fit(graph.subgraph(old)).save(folder)
+        gcl.Embedder().fit(stored).save(folder)
         model = gcl.Embedder.load(folder)
         calls = {
             "transform": lambda: model.transform(nodes, edges),

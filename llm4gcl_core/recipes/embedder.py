@@ -26,7 +26,6 @@ from llm4gcl_core.recipes.model_folder import Fitted, read_model, write_model
 from llm4gcl_core.recipes.space import fit_space, require_feasible
 
 READ_TOKENS = 80  # the text encoder takes most of the time, and the topics cover the rest of a text
-USUAL_WIDTH = 384
 
 
 def embed(
@@ -52,11 +51,11 @@ class Embedder:
     def fit(self, graph: TextGraph) -> "Embedder":
         """Embed the graph. Its labels are not read."""
         require_text(graph)
-        require_feasible(graph, USUAL_WIDTH)
         name = choose_model(graph.texts, self.model)
         name = str(Path(name).resolve()) if Path(name).is_dir() else name
         text_model = Frozen(name, revision(name), max_tokens=self.max_tokens)
         provenance.note("embed", **vars(text_model))
+        require_feasible(graph, width=text_features(text_model, [""]).shape[1])
         x = text_features(text_model, graph.texts)
         return self._holding(Fitted(text_model, fit_space(graph, x)))
 
