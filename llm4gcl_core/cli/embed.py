@@ -82,7 +82,8 @@ def transform(
     for_prompts = ("node_kind", "edge_meaning")
     options = {name: value for name, value in reading.items() if name not in for_prompts}
     embedder = gcl.Embedder.load(saved, model, lazy=True)
-    _write(*embedder.transform_with_ids(nodes, edges, **options), out)
+    ids, z = embedder.transform_with_ids(nodes, edges, **options)
+    _write(ids, z, out)
 
 
 @command("search")

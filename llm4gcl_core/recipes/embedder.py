@@ -47,6 +47,7 @@ class Embedder:
     def __init__(self, model: str | Path | None = None, max_tokens: int = READ_TOKENS) -> None:
         require_counts(max_tokens=max_tokens)
         self.model, self.max_tokens = model, max_tokens
+        self._links: Links | None = None
 
     def fit(self, graph: TextGraph) -> "Embedder":
         """Embed the graph. Its labels are not read."""
@@ -176,7 +177,7 @@ class Embedder:
     def _holding(self, fitted: Fitted) -> "Embedder":
         vars(self).pop("_encoder", None)  # of an earlier fit
         self._state = fitted
-        self._links: Links | None = None
+        self._links = None
         self._rows = {node: row for row, node in enumerate(self.ids)}
         return self
 

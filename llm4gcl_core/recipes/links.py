@@ -126,9 +126,8 @@ class Links:
     def _hubs(self, taken: sp.csr_array, count: int) -> sp.csr_array:
         """For each row, the `count` best-linked nodes that are not taken."""
         sizes = self.evidence.sizes
-        hubs = sizes.topk(
-            min(len(sizes), count + int(taken.count_nonzero(1).max()))
-        ).indices.numpy()
+        enough = count + int(taken.count_nonzero(1).max())
+        hubs = sizes.topk(min(len(sizes), enough)).indices.numpy()
         row = sp.csr_array((sizes.numpy()[hubs] + 1, hubs, [0, len(hubs)]), (1, len(sizes)))
         return strongest(_without(row[np.zeros(taken.shape[0], dtype=int)], taken), count)
 
@@ -137,7 +136,7 @@ def _without(scores: sp.csr_array, taken: sp.csr_array) -> sp.csr_array:
     return scores - scores.multiply(taken)
 
 
-@stage(space=lambda space: (without_labels(space.graph), space.own))
+@stage(space=lambda space: (type(space), without_labels(space.graph), space.own))
 def _link_weights(space: Space) -> dict[str, Any]:
     """Hide some edges, and embed without them. Learn to find most of them; report on the rest."""
     graph = space.graph
