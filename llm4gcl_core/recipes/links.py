@@ -30,7 +30,7 @@ from llm4gcl_core.recipes.space import Space, canonical_order
 EXAMPLES, NEGATIVES = 5000, 10  # hidden edges to learn from, at most; and random pairs for each
 REPORTED = 500  # hidden edges to report on, at most
 FOLLOWED = 16  # of each node's edges, in longer paths, so that hubs cost no more than others
-ALL_PAIRS_UP_TO, CANDIDATES = 5000, 20  # nodes; and for each node of a larger graph, of each kind
+ALL_PAIRS_UP_TO, CANDIDATES = 5000, 50  # nodes; and for each node of a larger graph, of each kind
 
 
 class Evidence:
