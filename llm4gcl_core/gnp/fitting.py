@@ -46,7 +46,7 @@ def _fit_graph_encoder(network: Network, prompt: GraphPrompt, name: str, example
     def loss(_: int) -> Tensor:
         batch = [examples[i] for i in torch.randint(len(examples), (GRAPH_BATCH,)).tolist()]
         graphs = network.graphs(batch)
-        _, logits = prompt.weigh(graphs)
+        logits = prompt.weigh(graphs)[1]
         return F.cross_entropy(logits, answers_of(batch)) + _link_loss(prompt, graphs)
 
     steps = max(MIN_GRAPH_STEPS, prompt.variant.graph_epochs * len(examples) // GRAPH_BATCH)

@@ -116,14 +116,14 @@ def _frontier(
 
 
 def _scatters(rows: pd.DataFrame, panels: list[str]) -> sns.FacetGrid:
-    facets = _facets(rows, panels, "label")
+    facets = _facets(rows, panels, "label") | {"height": 2.6}
     apart = {"sharex": False, "sharey": False}
-    grid = sns.relplot(**facets, x="X", y="Y", s=6, linewidth=0, rasterized=True, facet_kws=apart)
+    grid = sns.relplot(**facets, x="X", y="Y", s=3, linewidth=0, rasterized=True, facet_kws=apart)
     sns.move_legend(grid, "center right", markerscale=3)
     return (
         grid.set(xticks=[], yticks=[])
         .set_axis_labels("t-SNE 1", "t-SNE 2")
-        .set_titles("{col_name}")
+        .set_titles("{col_name}", size=7.5)
     )
 
 
