@@ -9,6 +9,7 @@ Throughout, `z` holds the nodes' principal components, and scores are [nodes, cl
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -18,7 +19,7 @@ LEAST_SIZE = 0.15  # of an average class: added to each, so that small ones surv
 RIDGE, RIDGE_PER_ANSWER = 0.5, 0.002
 ANSWER_WEIGHT = 1.3  # beside the names, for answers that agree with them and with each other
 LEAST_KAPPA = 0.05  # below this, agreement cannot be told from chance
-NAMES_FIT = 0.6  # the share of the answers' consistency that names must explain to count in full
+NAMES_FIT = 0.3, 0.55  # the share of the answers' consistency that useless and good names explain
 GUESS_WEIGHT, LABEL_RIDGE = 0.15, 3.0  # how far a few true labels can move the first guess
 LABELS_PER_CLASS = 10  # at which they count as much as self-training
 CORE, LEAST_SUPPORT = 20, 0.3  # nodes of each class; a share of the upper quartile's support
@@ -39,14 +40,17 @@ def first_guess(z: Tensor, likeness: Tensor, answers: Votes) -> Tensor:
     # An LLM overuses some classes, so an answer counts for less, the more often it is given.
     frequency = (answers.shares.sum(0) + 1) / (count + classes)
     targets = _centred(answers.shares / frequency.sqrt())
-    by_answer, held_out = ridge(z, answers.nodes, targets, RIDGE + RIDGE_PER_ANSWER * count)
+    fitted, held_out = ridge(z, answers.nodes, targets, RIDGE + RIDGE_PER_ANSWER * count)
+    by_answer = _unit(fitted)
 
     consistency = _kappa(held_out, answers.shares) * count / (count + classes / 2)
     agreement = _kappa(by_name[answers.nodes], answers.shares)
-    trust = ANSWER_WEIGHT * consistency * agreement
-    # Names that have little to do with consistent answers, such as codes, fade out steeply.
-    fitness = min(1.0, agreement / consistency / NAMES_FIT) ** 4
-    return _unit(fitness * by_name + trust * _unit(by_answer))
+    by_both = _unit(by_name + ANSWER_WEIGHT * consistency * agreement * by_answer)
+
+    # Names that explain little of consistent answers, such as codes, cannot be their judge.
+    luck = (count * (classes - 1)) ** -0.5  # kappa's standard error
+    fitness = float(np.interp((agreement + luck) / consistency, NAMES_FIT, (0, 1)))
+    return _unit(by_answer.lerp(by_both, fitness))
 
 
 def final_scores(z: Tensor, guess: Tensor, truth: Votes) -> Tensor:

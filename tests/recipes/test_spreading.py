@@ -66,6 +66,14 @@ def test_names_that_mean_nothing_give_way(sizes, source):
     assert world.accuracy(world.codes, **{source: votes}) > 0.93
 
 
+def test_poor_names_do_not_hold_back_noisy_answers():
+    world = World((40,) * 30, spread=0.2)
+    poor = torch.cat([world.names[:, :6], world.names[:, 6:].roll(1, dims=1)], dim=1)
+    noisy = torch.where(torch.rand(1200) < 0.4, torch.randint(30, (1200,)), world.labels)
+    assert world.accuracy(poor) < 0.3
+    assert world.accuracy(poor, world.votes(900, noisy)) > 0.85
+
+
 def test_a_large_class_keeps_its_size():
     world = World((900, 100, 100), spread=0.2)
     assert world.accuracy(world.names, world.votes(60)) > 0.97
