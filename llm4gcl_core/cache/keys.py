@@ -16,7 +16,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from site import getsitepackages, getusersitepackages
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -146,7 +146,11 @@ def _class_parts(cls: type) -> Any:
     # A class made by `exec` or `type` can claim a library's module, and not be in it.
     is_in_module = getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls
     is_builtin = not cls.__flags__ & (1 << 9)  # Py_TPFLAGS_HEAPTYPE
-    if _is_library(cls.__module__) and (is_in_module or is_builtin):
+    is_compiled = any(
+        isinstance(member, MethodDescriptorType) and member.__objclass__ is cls
+        for member in vars(cls).values()
+    )
+    if _is_library(cls.__module__) and (is_in_module or is_builtin or is_compiled):
         return _Library(cls.__module__), cls.__qualname__
     members = {
         name: member
