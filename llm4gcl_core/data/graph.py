@@ -98,7 +98,8 @@ class TextGraph:
                 f"Expected a row for each of the {self.num_nodes} nodes, "
                 f"and got the shape {tuple(x.shape)}."
             )
-        if not x.any() or not all(bound.isfinite() for bound in x.aminmax()):
+        bounds = torch.stack(x.aminmax()) if x.numel() else x  # far faster than x.any()
+        if not (bounds.any() and bounds.isfinite().all()):
             raise InputError("The vectors are all zero, or hold NaN or infinity.")
         return x
 
