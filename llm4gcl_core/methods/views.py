@@ -50,10 +50,11 @@ class View:
         return torch.stack([pattern.columns, pattern.rows])[:, pattern.columns != pattern.rows]
 
     def masked(self, edge_drop: float, feature_drop: float) -> "View":
-        """Drop whole edges and whole feature columns."""
+        """Drop whole edges and whole feature columns, but never every column."""
         if not edge_drop and not feature_drop:
             return self
-        kept = torch.rand(self.width, device=runtime.device()) >= feature_drop
+        draws = torch.rand(self.width, device=runtime.device())
+        kept = draws >= draws.max().clamp(max=feature_drop)
         adjacency = self.all_edges.adjacency(self.all_edges.draw(edge_drop))
         return replace(self, adjacency=adjacency, kept_features=kept)
 

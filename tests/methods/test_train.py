@@ -158,3 +158,11 @@ def test_an_encoder_is_never_ignored(graph, x):
 
     with pytest.raises(gcl.InputError, match="would ignore"):
         gcl.pretrain(graph, x, Own, encoder=sage)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("method", METHODS)
+def test_features_so_few_that_masking_could_drop_them_all(graph, method, precision, monkeypatch):
+    monkeypatch.setenv("LLM4GCL_PRECISION", precision)
+    x = torch.randn(graph.num_nodes, 2, generator=torch.Generator().manual_seed(0))
+    assert gcl.pretrain(graph, x, method, feature_drop=0.9, **SMALL).isfinite().all()
