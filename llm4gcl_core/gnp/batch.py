@@ -1,7 +1,7 @@
 """The subgraphs of several questions, as the tensors that a GNN takes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -18,8 +18,11 @@ class GraphBatch:
     vectors: Tensor  # [nodes, entity width]
     roles: Tensor  # [nodes]
     degrees: Tensor  # [nodes], in the whole knowledge graph
+    likeness: Tensor  # [nodes], to the question
     edges: Tensor  # [2, edges]
     relations: Tensor  # [edges]
+    closeness: Tensor  # [edges], of the names at their ends
+    options_reached: Tensor  # [edges]
     sizes: Tensor  # [subgraphs]
     question: Tensor  # [subgraphs]
     option: Tensor  # [subgraphs]
@@ -33,14 +36,39 @@ class GraphBatch:
         entities = np.concatenate([graph.entities for graph in graphs])
         vectors = torch.zeros(sizes.sum(), retriever.vectors.shape[1])
         vectors[filled] = retriever.vectors[entities]
-        roles = np.zeros(sizes.sum(), dtype=int)
+        roles, degrees, likeness = np.zeros((3, sizes.sum()), dtype=np.float32)
         roles[filled] = np.concatenate([graph.roles for graph in graphs])
-        degrees = np.zeros(sizes.sum(), dtype=np.float32)
         degrees[filled] = retriever.degrees[entities]
+        likeness[filled] = np.concatenate([graph.likeness for graph in graphs])
+        of_nodes = vectors, roles.astype(int), degrees, likeness
+
         edges = np.hstack([g.edges.astype(int) + s for g, s in zip(graphs, starts, strict=True)])
-        relations = retriever.graph.triples[np.concatenate([g.triples for g in graphs]), 1]
+        triples = np.concatenate([graph.triples for graph in graphs])
+        reached = np.concatenate([graph.options_reached for graph in graphs]).astype(int)
+        of_edges = edges, retriever.graph.triples[triples, 1], retriever.closeness(triples), reached
+
         places = np.array(
             [(i, j) for i, options in enumerate(questions) for j in range(len(options))]
         )
-        parts = vectors, roles, degrees, edges, relations, sizes, *places.T
+        parts = *of_nodes, *of_edges, sizes, *places.T
         return GraphBatch(*(torch.as_tensor(part).to(runtime.device()) for part in parts))
+
+    def keeping(self, kept: Tensor) -> "GraphBatch":
+        """With only the edges that are marked."""
+        return replace(
+            self,
+            edges=self.edges[:, kept],
+            relations=self.relations[kept],
+            closeness=self.closeness[kept],
+            options_reached=self.options_reached[kept],
+        )
+
+    def both_ways(self, relations: int) -> "GraphBatch":
+        """With each edge reversed too, under a relation of its own."""
+        return replace(
+            self,
+            edges=torch.cat([self.edges, self.edges.flip(0)], dim=1),
+            relations=torch.cat([self.relations, self.relations + relations]),
+            closeness=self.closeness.repeat(2),
+            options_reached=self.options_reached.repeat(2),
+        )

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from llm4gcl_core.gnp.batch import GraphBatch
 from llm4gcl_core.gnp.retrieval import OPTION_SIDE, QUESTION_SIDE, ROLES
 
-TYPICAL_DEGREE = 25
+TYPICAL_DEGREE, MOST_OPTIONS = 25, 5
+REACH_GAIN = 3  # so that a short training moves that part of the gates far enough
 
 
 def two_layers(inputs: int, hidden: int, outputs: int) -> nn.Module:
@@ -15,38 +16,47 @@ def two_layers(inputs: int, hidden: int, outputs: int) -> nn.Module:
 
 
 class EvidenceLayer(nn.Module):
-    """Soft counts of a node's edges, by relation and direction."""
+    """Soft counts of a node's edges, each through a gate that the kind of edge sets."""
 
     def __init__(self, width: int, relations: int) -> None:
         super().__init__()
         self.message = nn.Linear(width, width)
-        self.gate = nn.Parameter(torch.ones(2 * relations, width))
+        self.by_relation = nn.Parameter(torch.ones(2 * relations, width))
+        self.by_options_reached = nn.Parameter(torch.zeros(MOST_OPTIONS + 1, width))
+        self.by_closeness = nn.Parameter(torch.zeros(width))
         self.update = two_layers(2 * width, width, width)
 
-    def forward(self, h: Tensor, edges: Tensor, relations: Tensor, weights: Tensor) -> Tensor:
-        messages = F.softplus(self.message(h)).index_select(0, edges[0])  # [edges, width]
-        messages = messages * self.gate.relu().index_select(0, relations) * weights[:, None]
-        counts = torch.zeros_like(h).index_add_(0, edges[1], messages)
+    def forward(self, h: Tensor, batch: GraphBatch, weights: Tensor) -> Tensor:
+        sources, targets = batch.edges
+        reached = batch.options_reached.clamp(max=MOST_OPTIONS)
+        gates = (  # [edges, width]
+            self.by_relation.index_select(0, batch.relations)
+            + (REACH_GAIN * self.by_options_reached).index_select(0, reached)
+            + self.by_closeness * batch.closeness[:, None]
+        )
+        messages = F.softplus(self.message(h)).index_select(0, sources) * gates.relu()
+        counts = torch.zeros_like(h).index_add_(0, targets, messages * weights[:, None])
         return h + self.update(torch.cat([h, counts.log1p()], dim=1))
 
 
 class Evidence(nn.Module):
-    """It sees each entity's role and degree, and not its name: what it knows is in the edges."""
+    """It sees how alike names are, and not the names, which it would learn by heart."""
 
     def __init__(self, width: int, layers: int, relations: int) -> None:
         super().__init__()
-        self.role, self.degree = nn.Embedding(ROLES, width), nn.Linear(1, width)
+        self.role, self.traits = nn.Embedding(ROLES, width), nn.Linear(2, width)
         self.start = nn.Linear(width, width)
         self.layers = nn.ModuleList(EvidenceLayer(width, relations) for _ in range(layers))
         self.readout = two_layers(2 * width, width, 1)
 
-    def forward(self, batch: GraphBatch, edges: Tensor, relations: Tensor) -> Tensor:
-        """[nodes, width]."""
+    def forward(self, batch: GraphBatch) -> Tensor:
+        """[nodes, width], from a batch whose edges run both ways."""
         degrees = batch.degrees.clamp(min=1) / TYPICAL_DEGREE
-        h = self.start(F.gelu(self.role(batch.roles) + self.degree(degrees.log()[:, None] / 2)))
-        weights = (degrees[edges[0]] * degrees[edges[1]]) ** -0.25  # an edge at a hub says little
+        traits = torch.stack([degrees.log() / 2, batch.likeness], dim=1)
+        h = self.start(F.gelu(self.role(batch.roles) + self.traits(traits)))
+        weights = degrees[batch.edges].prod(0) ** -0.25  # an edge at a hub says little
         for layer in self.layers:
-            h = layer(h, edges, relations, weights)
+            h = layer(h, batch, weights)
         return h
 
     def scores(self, batch: GraphBatch, h: Tensor) -> Tensor:

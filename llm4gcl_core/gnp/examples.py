@@ -1,6 +1,7 @@
 """Questions as a model is given them: their tokens, subgraphs and facts."""
 
 from collections.abc import Iterator, Sequence
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from llm4gcl_core import runtime
 from llm4gcl_core.errors import choose
 from llm4gcl_core.gnp.facts import SELECTORS, sentence
+from llm4gcl_core.gnp.paths import joining_paths
 from llm4gcl_core.gnp.questions import Question
 from llm4gcl_core.gnp.reader import Reader
 from llm4gcl_core.gnp.retrieval import EMPTY, Retriever, Subgraph
@@ -38,17 +40,26 @@ def examples(
 
 def subgraphs(
     questions: Sequence[Question], retriever: Retriever, variant: Variant, seed: int
-) -> Iterator[list[Subgraph]]:
-    source, retrieve = variant.subgraphs, retriever.evidence if variant.evidence else retriever
-    if source == "shuffled" and len(questions) < 2:  # there is nobody to borrow from
-        source = "none"
+) -> list[list[Subgraph]]:
+    source = variant.subgraphs
+    if not source:
+        return [[] for _ in questions]
+    if source == "none" or (source == "shuffled" and len(questions) < 2):  # nobody to borrow from
+        return [[EMPTY] * len(question.options) for question in questions]
+    retrieved = (
+        joining_paths(retriever, questions) if variant.evidence else map(retriever, questions)
+    )
+    own = [next(retrieved) for _ in progress(questions, "retrieving subgraphs")]
+    if source == "own":
+        return own
+    if source == "entities":
+        return [[graph.without_edges() for graph in graphs] for graphs in own]
     ring = np.random.default_rng(seed).permutation(len(questions))
     lender = dict(zip(ring, np.roll(ring, 1), strict=True))  # never the question itself
-    for index, question in enumerate(questions):
-        graphs = [EMPTY]
-        if source in ("own", "shuffled"):
-            graphs = retrieve(question if source == "own" else questions[lender[index]])
-        yield [graphs[i % len(graphs)] for i in range(len(question.options))] if source else []
+    return [
+        list(islice(cycle(own[lender[index]]), len(question.options)))
+        for index, question in enumerate(questions)
+    ]
 
 
 def answers_of(examples: list[Example]) -> torch.Tensor:

@@ -63,7 +63,7 @@ def _fit_through_llm(network: Network, name: str, examples: Batch, held_out: Bat
             # The evidence is nudged at random, and the nudge is taken out of the LLM's logits
             # again. So each step teaches the prompt to move a logit as far as its evidence moves.
             shape = len(batch), max(len(example.question.options) for example in batch)
-            spread = variant.nudge * max(0, 1 - 2 * step / len(batches))
+            spread = variant.nudge * max(0.5, 1 - 2 * step / len(batches))
             nudges = spread * torch.randn(shape).to(runtime.device())
             return F.cross_entropy(network.by_llm(batch, nudges) - nudges, answers_of(batch))
         total = F.cross_entropy(network.by_llm(batch), answers_of(batch))

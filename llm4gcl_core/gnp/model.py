@@ -79,24 +79,19 @@ class GraphPrompt(nn.Module):
             return LiteralPooling(width)
         return nn.TransformerDecoderLayer(width, HEADS, 2 * width, 0.0, "gelu", batch_first=True)
 
-    def _both_ways(self, batch: GraphBatch, keep: Tensor | slice) -> tuple[Tensor, Tensor]:
-        """The kept edges and their relations. A reversed edge has a relation of its own."""
-        edges, relations = batch.edges[:, keep], batch.relations[keep]
-        reversed_relations = relations + self.relation.num_embeddings
-        return torch.cat([edges, edges.flip(0)], dim=1), torch.cat([relations, reversed_relations])
-
-    def weigh(self, batch: GraphBatch, keep: Tensor | slice = slice(None)) -> tuple[Tensor, Tensor]:
+    def weigh(self, batch: GraphBatch) -> tuple[Tensor, Tensor]:
         """The evidence encoder's nodes, and its logits for the options, with no LLM."""
         assert self.evidence is not None
         with runtime.full_precision():
-            h = self.evidence(batch, *self._both_ways(batch, keep))
+            h = self.evidence(batch.both_ways(self.relation.num_embeddings))
             return h, self.evidence.scores(batch, h)
 
-    def encode(self, batch: GraphBatch, keep: Tensor | slice = slice(None)) -> Tensor:
-        """H1: [nodes, width]. Messages pass both ways along the edges in `keep`."""
+    def encode(self, batch: GraphBatch) -> Tensor:
+        """H1: [nodes, width]. Messages pass both ways along the edges."""
         if self.evidence:
-            return self.weigh(batch, keep)[0] + self.entity(batch.vectors)
-        edges, relations = self._both_ways(batch, keep)
+            return self.weigh(batch)[0] + self.entity(batch.vectors)
+        batch = batch.both_ways(self.relation.num_embeddings)
+        edges, relations = batch.edges, batch.relations
         h = self.entity(batch.vectors).float()
         if self.variant.literal:
             loops = torch.arange(len(h), device=h.device)
@@ -150,7 +145,7 @@ class GraphPrompt(nn.Module):
     def link_loss(self, batch: GraphBatch) -> Tensor:
         """DistMult on masked edges, in a GNN pass of its own: the prompt keeps every edge."""
         hidden = masked_edges(batch.edges, len(batch.vectors), self.variant.masked_edges)
-        h = self.encode(batch, ~hidden)
+        h = self.encode(batch.keeping(~hidden))
         h = F.layer_norm(h, h.shape[1:])
         heads, tails = batch.edges[:, hidden]
         query = (

@@ -27,6 +27,8 @@ class Reader(nn.Module):
         with loading(name):
             self.tokenizer = AutoTokenizer.from_pretrained(name)
         self.llm = load_generator(name, torch.float32)
+        if runtime.device().type == "cpu":  # there, the fused kernel's backward pass is slow
+            self.llm.set_attn_implementation("eager")
         self.is_t5 = "t5" in self.llm.config.model_type
         # Soft tokens are padded on the left, which an encoder bears only with relative positions.
         if self.llm.config.is_encoder_decoder and not self.is_t5:

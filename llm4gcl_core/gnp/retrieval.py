@@ -1,12 +1,12 @@
-"""Subgraph retrieval: for each option, the linked entities and those that join them."""
+"""A knowledge graph made ready for look-ups, and the paper's retrieval of subgraphs."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 import scipy.sparse as sp
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -17,8 +17,9 @@ from llm4gcl_core.errors import InputError
 from llm4gcl_core.gnp.knowledge import KnowledgeGraph
 from llm4gcl_core.gnp.linking import Linker
 from llm4gcl_core.gnp.questions import Question
+from llm4gcl_core.maths.vectors import paired_products
 
-MAX_NODES, MAX_BRIDGES = 200, 12
+MAX_NODES, QUESTIONS_AT_ONCE = 200, 1024
 # An entity's role is the sum of those that apply to it.
 IN_QUESTION, IN_OPTION, WORD_IN_QUESTION, WORD_IN_OPTION, ROLES = 1, 2, 4, 8, 16
 QUESTION_SIDE, OPTION_SIDE = IN_QUESTION | WORD_IN_QUESTION, IN_OPTION | WORD_IN_OPTION
@@ -30,9 +31,29 @@ class Subgraph:
     roles: np.ndarray  # [nodes]
     edges: np.ndarray  # [2, edges], as positions in `entities`
     triples: np.ndarray  # [edges], as rows of the knowledge graph's triples
+    # Only the evidence encoder reads these two.
+    likeness: np.ndarray  # [nodes], to the question
+    options_reached: np.ndarray  # [edges], by edges of its kind; 0 for an edge at a bridge
+
+    @staticmethod
+    def of(
+        entities: np.ndarray, roles: np.ndarray, edges: np.ndarray, triples: np.ndarray
+    ) -> "Subgraph":
+        unset = np.zeros(len(entities), np.float32), np.zeros(len(triples), np.int8)
+        return Subgraph(entities, roles, edges, triples, *unset)
+
+    def without_edges(self) -> "Subgraph":
+        """Only the entities that the question and the option name."""
+        named = self.roles > 0
+        return replace(
+            EMPTY,
+            entities=self.entities[named],
+            roles=self.roles[named],
+            likeness=self.likeness[named],
+        )
 
 
-EMPTY = Subgraph(*(np.zeros(shape, dtype=np.int32) for shape in (0, 0, (2, 0), 0)))
+EMPTY = Subgraph.of(*(np.zeros(shape, dtype=np.int32) for shape in (0, 0, (2, 0), 0)))
 
 
 class Retriever:
@@ -81,42 +102,36 @@ class Retriever:
         asked = self.link(f"{question.text}\n{question.context}")
         return [self._subgraph(asked, self.link(option)) for option in question.options]
 
-    def evidence(self, question: Question) -> list[Subgraph]:
-        """For each option, only what joins it to the question: edges, and paths of two edges."""
-        asked = self._roles(f"{question.text}\n{question.context}", IN_QUESTION, WORD_IN_QUESTION)
-        near_question, from_question = self._reach(asked)
-        subgraphs = []
-        for option in question.options:
-            offered = self._roles(option, IN_OPTION, WORD_IN_OPTION)
-            roles = {e: offered.get(e, 0) + asked.get(e, 0) for e in [*offered, *asked]}
-            near_option, from_option = self._reach(offered)
-            between, i, j = np.intersect1d(near_question, near_option, True, return_indices=True)
-            strength = from_question[i] * from_option[j] / np.sqrt(self.degrees[between])
-            bridges = (e for e in between[np.argsort(-strength, kind="stable")] if e not in roles)
-            subgraphs.append(self._joining(roles | dict.fromkeys(islice(bridges, MAX_BRIDGES), 0)))
-        return subgraphs
+    def meanings(self, questions: Sequence[Question]) -> Iterator[np.ndarray]:
+        """Each question's vector, in float32, so that it does not depend on the others."""
+        encoder = self.encoder
+        if encoder.width != self.vectors.shape[1]:
+            raise InputError(
+                f"The entities' vectors have {self.vectors.shape[1]} numbers, and those of "
+                f"{self.model} have {encoder.width}. Name the model that made them."
+            )
+        for start in range(0, len(questions), QUESTIONS_AT_ONCE):
+            texts = [question.text for question in questions[start : start + QUESTIONS_AT_ONCE]]
+            with torch.no_grad():
+                vectors = encoder.embed_tokens(encoder.tokenize(texts))
+            yield from F.normalize(vectors).cpu().numpy()
 
-    def _roles(self, text: str, of_matches: int, of_words: int) -> dict[int, int]:
-        matches, words = self.link.with_words(text)
-        roles = dict.fromkeys(matches, of_matches) | dict.fromkeys(words, of_words)
-        return dict(islice(roles.items(), MAX_NODES))
+    @cached_property
+    def _cosines(self) -> tuple[np.ndarray, float, float]:
+        """Between the two ends of each triple; and their mean and spread."""
+        ends = torch.tensor(self.graph.triples[:, [0, 2]].T).long()
+        cosines = paired_products(self.vectors, self.vectors, ends).numpy()
+        return cosines, float(cosines.mean()), max(float(cosines.std()), 0.01)
 
-    def _reach(self, entities: Iterable[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Their neighbours, and how strongly each is reached. A hub's edges count for less."""
-        sources = np.fromiter(entities, int)
-        near, places = np.unique(self.neighbours(sources), return_inverse=True)
-        degrees = self.degrees[sources]
-        return near, np.bincount(places, np.repeat(degrees, degrees) ** -0.5, len(near))
+    def closeness(self, triples: np.ndarray) -> np.ndarray:
+        """How alike each triple's names are, in standard units: cosines differ by encoder."""
+        cosines, mean, spread = self._cosines
+        return (cosines[triples] - mean) / spread
 
-    def _joining(self, roles: dict[int, int]) -> Subgraph:
-        """Without the edges inside the question, the option or the bridges."""
-        if not roles:
-            return EMPTY
-        entities, role = np.fromiter(roles, np.int32), np.fromiter(roles.values(), np.int8)
-        side = np.select([role & OPTION_SIDE > 0, role & QUESTION_SIDE > 0], [2, 1], 0)
-        edges, triples = self.triples_among(entities)
-        across = side[edges[0]] != side[edges[1]]
-        return Subgraph(entities, role, edges[:, across], triples[across])
+    def likeness(self, entities: np.ndarray, meaning: np.ndarray) -> np.ndarray:
+        """How like a question's vector each entity's name is, in the units of `closeness`."""
+        _, mean, spread = self._cosines
+        return (np.einsum("nd,d->n", self.vectors.numpy()[entities], meaning) - mean) / spread
 
     def neighbours(self, entities: np.ndarray) -> np.ndarray:
         """The neighbours of each entity, joined: a shared one appears more than once."""
@@ -143,7 +158,7 @@ class Retriever:
         roles[: len(linked)] = [
             IN_QUESTION * (e in asked) + IN_OPTION * (e in offered) for e in linked.tolist()
         ]
-        return Subgraph(entities, roles, *self.triples_among(entities))
+        return Subgraph.of(entities, roles, *self.triples_among(entities))
 
     def triples_among(self, entities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         among = self._outgoing[entities][:, entities]

@@ -13,6 +13,8 @@ from llm4gcl_core.errors import (
 )
 
 HEADS = 4
+# The question's own, another question's, its own entities with no edges, or blank ones.
+SUBGRAPHS = "own", "shuffled", "entities", "none"
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Variant:
     instruction: str = ""
     facts: str | None = None  # how triples are picked, to be read as text
     soft_tokens: int = 0  # learned for the whole data set, as in prompt tuning
-    subgraphs: str | None = None  # what the graph prompt is made from: own, shuffled or none
+    subgraphs: str | None = None  # what the graph prompt is made from: one of SUBGRAPHS
     max_tokens: int = 512
     # Who answers: the llm, the graph encoder alone, or the sum of their log probabilities
     scorer: str = "llm"
@@ -39,16 +41,14 @@ class Variant:
     tuning: str = "frozen"  # or lora, or full
     lr: float = 2e-3  # of the graph prompt
     epochs: int = 1
-    graph_epochs: int = (
-        3  # of the evidence encoder, first and with no LLM; 0 trains it through the LLM
-    )
+    graph_epochs: int = 5  # of the evidence encoder, with no LLM; 0 trains it through the LLM
     graph_lr: float = 3e-3
-    nudge: float = 1.5  # the spread of the noise on the evidence, while the prompt is fitted
+    nudge: float = 1.5  # the first spread of the noise on the evidence, while the prompt is fitted
     batch_size: int = 8
 
     def __post_init__(self) -> None:
         require_known("tuning", self.tuning, ["frozen", "lora", "full"])
-        require_known("subgraphs", self.subgraphs or "own", ["own", "shuffled", "none"])
+        require_known("subgraphs", self.subgraphs or "own", SUBGRAPHS)
         require_known("scorer", self.scorer, ["llm", "graph", "sum"])
         require_positive(lr=self.lr, graph_lr=self.graph_lr)
         require_counts(graph_epochs=self.graph_epochs or None)
@@ -83,6 +83,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "prompt_tuning": {"tuning": "frozen", "subgraphs": None},
     "gnp": GNP,
     "gnp_shuffled": SHUFFLED,
+    "gnp_no_edges": {"subgraphs": "entities"},
     "gnp_no_graph": {"subgraphs": "none"},
     "graph_only": GNP | {"scorer": "graph"},
     "graph_only_shuffled": SHUFFLED | {"scorer": "graph"},

@@ -20,6 +20,7 @@ NAMES = {
     "flatten_breadth_first": "KG flattening, breadth first", "kaping_one_hop": "KAPING, one hop",
     "kaping_two_hops": "KAPING, two hops", "prompt_tuning": "Prompt tuning", "gnp": "GNP",
     "gnp_shuffled": "GNP, shuffled subgraphs", "gnp_no_graph": "GNP, no graph",
+    "gnp_no_edges": "GNP, entities without edges",
     "full_fine_tuning": "Full fine-tuning", "lora": "LoRA", "lora_gnp": "LoRA + GNP",
     "graph_only": "Graph alone", "graph_only_shuffled": "Graph alone, shuffled",
     "llm_plus_graph": "LLM + graph", "llm_plus_graph_shuffled": "LLM + graph, shuffled",

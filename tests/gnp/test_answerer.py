@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llm4gcl_core import gnp
+from llm4gcl_core import InputError, gnp
 from llm4gcl_core.gnp.batch import GraphBatch
 from llm4gcl_core.gnp.examples import subgraphs
 from llm4gcl_core.gnp.facts import SELECTORS
@@ -89,19 +88,19 @@ def test_training_in_bfloat16(retriever, questions, tiny_t5, monkeypatch):
 
 def test_the_shuffled_control_never_sees_its_own_subgraph(retriever, questions):
     borrowed = subgraphs(questions, retriever, make_variant("gnp_shuffled"), seed=0)
-    for question, graphs in zip(questions, borrowed, strict=True):
-        assert not np.array_equal(graphs[0].entities, retriever.evidence(question)[0].entities)
+    for own, graphs in zip(gnp.joining_paths(retriever, questions), borrowed, strict=True):
+        assert not np.array_equal(graphs[0].entities, own[0].entities)
 
 
-@given(st.sets(st.tuples(ENTITIES, st.sampled_from("rs"), ENTITIES), min_size=1))
-def test_evidence_is_every_edge_and_two_step_path_from_the_question_to_the_option(facts):
+@given(facts=st.sets(st.tuples(ENTITIES, st.sampled_from("rs"), ENTITIES), min_size=1))
+def test_evidence_is_every_edge_and_two_step_path_from_the_question_to_the_option(facts, tiny_bert):
     facts = {(h, r, t) for h, r, t in facts if h != t} | {
         ("cat", "r", "dog"),
         ("cow fish", "r", "cow"),
     }
     graph = gnp.load_knowledge_graph(pd.DataFrame(sorted(facts)))
-    retriever = gnp.Retriever(graph, vectors=torch.ones(len(graph.entities), 2))
-    subgraph = retriever.evidence(gnp.Question("cat and dog", ("cow fish", "none")))[0]
+    question = gnp.Question("cat and dog", ("cow fish", "none"))
+    ((subgraph, _),) = gnp.joining_paths(gnp.Retriever(graph, tiny_bert), [question])
     asked, offered = {"cat", "dog"}, {"cow fish", "cow", "fish"} & set(graph.entities)
 
     def near(group):
@@ -113,18 +112,37 @@ def test_evidence_is_every_edge_and_two_step_path_from_the_question_to_the_optio
     assert {graph.named(t) for t in subgraph.triples} == across
 
 
+def test_an_edge_knows_how_many_options_its_kind_reaches(tiny_bert):
+    facts = [("cat", "eats", "fish"), ("cat", "eats", "cow"), ("dog", "eats", "cat")]
+    facts += [("cat", "likes", "cow"), ("cat", "has", "axe"), ("axe", "cuts", "fish")]
+    retriever = gnp.Retriever(gnp.load_knowledge_graph(pd.DataFrame(facts)), tiny_bert)
+    (graphs,) = gnp.joining_paths(retriever, [gnp.Question("cat", ("fish", "cow", "dog"))])
+    reached = {
+        retriever.graph.named(triple): count
+        for graph in graphs
+        for triple, count in zip(graph.triples, graph.options_reached, strict=True)
+    }
+    assert [reached[fact] for fact in facts] == [2, 2, 1, 1, 0, 0]
+
+
+def test_vectors_of_another_model_are_refused(retriever, tiny_bert):
+    other = gnp.Retriever(retriever.graph, tiny_bert, retriever.vectors[:, :3])
+    with pytest.raises(InputError, match="have 3 numbers"):
+        list(gnp.joining_paths(other, [UNLINKED]))
+
+
 def test_no_setting_undoes_what_defines_a_method():
-    settings = {"pooling_layers": 2, "link_weight": 1.0, "projector": True, "graph_epochs": 5}
+    settings = {"pooling_layers": 2, "link_weight": 1.0, "projector": True, "graph_epochs": 7}
     settings |= {"subgraphs": "own", "literal": False, "evidence": True, "soft_tokens": 0}
     usual = make_variant("gnp", **settings)
-    assert (usual.pooling_layers, usual.graph_epochs) == (2, 5)
+    assert (usual.pooling_layers, usual.graph_epochs) == (2, 7)
     for method in VARIANTS:
         assert (make_variant(method, **settings) == usual) == (method == "gnp")
     assert make_variant("llm_only", soft_tokens=4, tuning="lora") == make_variant("llm_only")
 
 
 @pytest.fixture(scope="module")
-def planted():
+def planted(tiny_bert):
     """Each thing is linked to every option: only a relation and its direction tell the answer."""
     rng, facts, asked = np.random.default_rng(0), [], []
     for number in range(260):
@@ -133,8 +151,7 @@ def planted():
         facts += [(thing, "likes", right), (backwards, "likes", thing), (thing, "fears", unrelated)]
         asked.append(gnp.Question(f"What does {thing} like?", tuple(options), options.index(right)))
     graph = gnp.load_knowledge_graph(pd.DataFrame(facts))
-    retriever = gnp.Retriever(graph, vectors=torch.ones(len(graph.entities), 2))
-    return retriever, asked[:160], asked[160:200], asked[200:]
+    return gnp.Retriever(graph, tiny_bert), asked[:160], asked[160:200], asked[200:]
 
 
 @pytest.mark.parametrize("method", ["gnp", "graph_only", "llm_plus_graph"])
@@ -150,6 +167,13 @@ def test_the_graph_beats_its_shuffled_control_on_a_planted_task(
     retriever, train, validation, test = planted
     llm = hub("google/flan-t5-small") if method == "gnp" else tiny_t5
     assert accuracy(method) > 80 > 55 > accuracy(f"{method}_shuffled")
+
+
+def test_the_names_without_their_edges_cannot_do_the_planted_task(planted, tiny_t5):
+    retriever, train, _, test = planted
+    model = gnp.Answerer(retriever, "gnp_no_edges", tiny_t5, width=16, scorer="graph")
+    model.train(train)
+    assert model.evaluate(test) < 55
 
 
 def test_a_chat_model_reads_as_it_does_alone_and_learns_through_its_prompt(
@@ -181,7 +205,8 @@ def test_the_link_loss_is_distmult_on_edges_that_the_gnn_did_not_see(retriever, 
     with torch.random.fork_rng():
         hidden = masked_edges(batch.edges, len(batch.vectors), 0.3)
         wrong_tails = torch.randint(len(batch.vectors), (int(hidden.sum()),))
-    rest = replace(batch, edges=batch.edges[:, ~hidden], relations=batch.relations[~hidden])
+    rest = batch.keeping(~hidden)
+    assert rest.edges.equal(batch.edges[:, ~hidden])
     h = torch.nn.functional.layer_norm(model.encode(rest), (64,))
 
     def chance(head, tail):
