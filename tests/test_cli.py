@@ -12,7 +12,8 @@ import llm4gcl_core as gcl
 from tests import made_up
 
 LAYERS = (
-    "errors", "interrupts", "files", "progress", "provenance", "memory", "runtime", "pretrained",
+    "errors", "interrupts", "files", "progress", "provenance", "memory", "runtime",
+    "fast_layers", "pretrained",
     "chat", "training", "data", "cache", "maths", "llm", "encoders", "augmentation", "methods",
     "evaluation", "recipes", "gnp", "study", "cli",
 )  # fmt: skip

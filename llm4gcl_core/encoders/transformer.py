@@ -13,6 +13,7 @@ from llm4gcl_core import runtime
 from llm4gcl_core.data.output import check_output_folder
 from llm4gcl_core.encoders.prompts import Prompts, prompts_for
 from llm4gcl_core.errors import InputError, RunError, require_counts, require_known
+from llm4gcl_core.fast_layers import FastLinear, choose_attention
 from llm4gcl_core.files import atomic
 from llm4gcl_core.pretrained import Tokens, batches_by_length, loading, padded
 from llm4gcl_core.progress import progress
@@ -66,6 +67,8 @@ class TransformerEncoder:
         self.model.float().eval()
         self.width: int = self.model.get_embedding_dimension()
         self.max_tokens: int = min(self.model.max_seq_length, max_tokens)
+        if not self.is_static:
+            choose_attention(self.body, self.max_tokens)
         asked_for = prompts_for(self.name, declared, default)
         self.set_prompts(asked_for if prompt in (None, asked_for.text) else Prompts(prompt, prompt))
 
@@ -109,7 +112,7 @@ class TransformerEncoder:
         row_of = {text: row for row, text in enumerate(dict.fromkeys(texts))}
         distinct = list(row_of)
         vectors = torch.empty(len(distinct), self.width)
-        with torch.no_grad(), runtime.mixed_precision():
+        with torch.no_grad(), runtime.mixed_precision(), FastLinear():
             for start in range(0, len(distinct), CHUNK):
                 tokens = self.tokenize(distinct[start : start + CHUNK], query)
                 label = f"embedding {start + len(tokens):,} of {len(distinct):,} texts"

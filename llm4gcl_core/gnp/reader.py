@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from llm4gcl_core import runtime
 from llm4gcl_core.chat import chat_without_thinking, without_special_tokens
 from llm4gcl_core.errors import InputError
+from llm4gcl_core.fast_layers import choose_attention
 from llm4gcl_core.gnp.questions import LETTERS, Question
 from llm4gcl_core.pretrained import load_generator, loading
 
@@ -20,15 +21,14 @@ SLOT = "\ue000"  # stands for the question in a chat template
 class Reader(nn.Module):
     """A T5 model, or a decoder-only one, with or without a chat template."""
 
-    def __init__(self, name: str, tuning: str) -> None:
+    def __init__(self, name: str, tuning: str, max_tokens: int) -> None:
         from transformers import AutoTokenizer
 
         super().__init__()
         with loading(name):
             self.tokenizer = AutoTokenizer.from_pretrained(name)
         self.llm = load_generator(name, torch.float32)
-        if runtime.device().type == "cpu":  # there, the fused kernel's backward pass is slow
-            self.llm.set_attn_implementation("eager")
+        choose_attention(self.llm, max_tokens)
         self.is_t5 = "t5" in self.llm.config.model_type
         # Soft tokens are padded on the left, which an encoder bears only with relative positions.
         if self.llm.config.is_encoder_decoder and not self.is_t5:
