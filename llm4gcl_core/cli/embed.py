@@ -33,6 +33,9 @@ def embed(
     method: Annotated[str | None, Option(help="Such as bgrl, smoothed or alone.")] = None,
     model: TextModel = None,
     epochs: Annotated[int | None, Option(help="Of the method.")] = None,
+    read_all: Annotated[
+        bool, Option("--read-all", help="Read every long text, not a sample.")
+    ] = False,
     seed: int = 0,
 ) -> None:
     """Write a vector for each node: by the recommended recipe, or by --features and --method."""
@@ -57,8 +60,8 @@ def embed(
         x = gcl.encode_text(graph, features or "fix", model, seed=seed)
         z = gcl.pretrain(graph, x, method or "alone", seed=seed, epochs=epochs)
     else:
-        embedder = gcl.Embedder(model).fit(graph)
-        z = embedder.vectors
+        embedder = gcl.Embedder(model, max_texts=None) if read_all else gcl.Embedder(model)
+        z = embedder.fit(graph).vectors
         if save:
             embedder.save(save)
             print(f"Saved the model, which reads texts with {embedder.text_model}, to {save}")

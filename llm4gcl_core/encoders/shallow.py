@@ -16,10 +16,14 @@ MAX_FEATURES = 2048
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 # \w leaves out the vowel marks of Indic scripts, which would cut their words to pieces.
 WORD = re.compile(rf"([{UNSPACED}]+)|((?:(?![{UNSPACED}])[\w\u0900-\u0963\u0966-\u0dff])+)")
+ASCII_SIGNS = {code: " " for code in range(128) if not WORD.match(chr(code))}
 
 
 def words(text: str) -> list[str]:
     """Words in any script. Where there are no spaces, pairs of characters stand for words."""
+    if text.isascii():  # the same words, four times as fast
+        spaced = text.lower().translate(ASCII_SIGNS)
+        return [word for word in spaced.split() if word not in ENGLISH_STOP_WORDS]
     found = []
     for run, word in WORD.findall(text.casefold()):
         if run:

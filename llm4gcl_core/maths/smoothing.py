@@ -6,12 +6,13 @@ from torch import Tensor
 
 from llm4gcl_core import runtime
 from llm4gcl_core.maths.sparse import Pattern, Sparse
+from llm4gcl_core.progress import progress
 
 
 def personalised_pagerank(adjacency: Sparse, x: Tensor, restart: float) -> Tensor:
     """Ten steps, as in APPNP."""
     z = x = x.to(runtime.device())
-    for _ in range(10):
+    for _ in progress(range(10), "smoothing"):
         z = (adjacency @ z).lerp_(x, restart)
     return z.cpu()
 

@@ -11,6 +11,11 @@ def standardised(z: Tensor) -> Tensor:
     return F.normalize(z - z.mean(0), dim=1)
 
 
+def normalise_(x: Tensor, eps: float = 1e-12) -> Tensor:
+    """Rows of length 1, in place: a copy takes gigabytes in a large graph."""
+    return F.normalize(x, eps=eps, out=x)
+
+
 def paired_products(left: Tensor, right: Tensor, pairs: Tensor) -> Tensor:
     """`left[a] @ right[b]` for each column `a, b` of `pairs`, in parts that stay in the cache."""
     parts = [

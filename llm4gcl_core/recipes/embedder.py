@@ -1,7 +1,7 @@
 """`Embedder` and `embed`: the recommended embedding. No labels, no LLM and no settings."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,16 +23,21 @@ from llm4gcl_core.maths.pairs import in_parts
 from llm4gcl_core.pretrained import revision
 from llm4gcl_core.recipes.links import Links
 from llm4gcl_core.recipes.model_folder import Fitted, read_model, write_model
+from llm4gcl_core.recipes.sentences import Budget, sentences
 from llm4gcl_core.recipes.space import fit_space, require_feasible
 
 READ_TOKENS = 80  # the text encoder takes most of the time, and the topics cover the rest of a text
+READ_TEXTS = 4000
 
 
 def embed(
-    graph: TextGraph, model: str | Path | None = None, max_tokens: int = READ_TOKENS
+    graph: TextGraph,
+    model: str | Path | None = None,
+    max_tokens: int = READ_TOKENS,
+    max_texts: int | None = READ_TEXTS,
 ) -> Tensor:
     """A float32 vector for each node: the `vectors` of a fitted `Embedder`."""
-    return Embedder(model, max_tokens).fit(graph).vectors
+    return Embedder(model, max_tokens, max_texts).fit(graph).vectors
 
 
 class Embedder:
@@ -42,11 +47,18 @@ class Embedder:
         model: the text encoder, as a Hugging Face name or a folder. By default, one that can
             read the texts.
         max_tokens: how much of each text the text encoder reads. TF-IDF reads all of it.
+        max_texts: how many long texts it reads, or None for all. Where there are more, their
+            vectors are predicted from their words. Short texts are always read.
     """
 
-    def __init__(self, model: str | Path | None = None, max_tokens: int = READ_TOKENS) -> None:
-        require_counts(max_tokens=max_tokens)
-        self.model, self.max_tokens = model, max_tokens
+    def __init__(
+        self,
+        model: str | Path | None = None,
+        max_tokens: int = READ_TOKENS,
+        max_texts: int | None = READ_TEXTS,
+    ) -> None:
+        require_counts(max_tokens=max_tokens, max_texts=max_texts)
+        self.model, self.max_tokens, self.max_texts = model, max_tokens, max_texts
         self._links: Links | None = None
 
     def fit(self, graph: TextGraph) -> "Embedder":
@@ -55,10 +67,10 @@ class Embedder:
         name = choose_model(graph.texts, self.model)
         name = str(Path(name).resolve()) if Path(name).is_dir() else name
         text_model = Frozen(name, revision(name), max_tokens=self.max_tokens)
-        provenance.note("embed", **vars(text_model))
+        provenance.note("embed", **vars(text_model), max_texts=self.max_texts)
         require_feasible(graph, width=text_features(text_model, [""]).shape[1])
-        x = text_features(text_model, graph.texts)
-        return self._holding(Fitted(text_model, fit_space(graph, x)))
+        space = fit_space(graph, Budget(text_model, self.max_texts))
+        return self._holding(Fitted(text_model, space))
 
     @property
     def vectors(self) -> Tensor:
@@ -199,7 +211,8 @@ class Embedder:
 
     def _features(self, texts: list[str], query: bool = False) -> Tensor:
         features = self._fitted.space.features
-        return features(texts, self._encoder(texts, query), features.tfidf(texts))
+        encode, tfidf = partial(self._encoder, query=query), features.words.tfidf(texts)
+        return features(texts, sentences(encode, texts, tfidf, features.stand_in), tfidf)
 
     def _best(self, scores: Tensor, k: int) -> pd.DataFrame:
         require_counts(k=k)

@@ -17,9 +17,11 @@ from llm4gcl_core.encoders.fit import require_text
 from llm4gcl_core.maths.edges import Edges
 from llm4gcl_core.maths.neighbours import as_matrix, most_similar_strangers
 from llm4gcl_core.maths.smoothing import averaging, filled, personalised_pagerank
-from llm4gcl_core.maths.vectors import principal_axes
-from llm4gcl_core.recipes.features import TOPICS, Features, has_text
+from llm4gcl_core.maths.vectors import normalise_, principal_axes
+from llm4gcl_core.progress import progress
+from llm4gcl_core.recipes.features import TOPICS, Features, Words, has_text
 from llm4gcl_core.recipes.placing import SIMILAR, Mixture
+from llm4gcl_core.recipes.sentences import Budget
 from llm4gcl_core.recipes.trust import Trust, judge_edges
 
 SIMILAR_WEIGHT = 0.35
@@ -46,9 +48,10 @@ class Space:
 
     @staticmethod
     def from_parts(graph: TextGraph, parts: Parts) -> "Space":
-        features = Features(**{field.name: parts[field.name] for field in fields(Features)})
+        words = Words(**{field.name: parts[field.name] for field in fields(Words)})
+        features = Features(words, parts["sentence_centre"], parts["stand_in"])
         layout = tuple(parts[name].numpy() for name in TFIDF_PARTS)
-        tfidf = sp.csr_array(layout, shape=(graph.num_nodes, len(features.vocabulary)))
+        tfidf = sp.csr_array(layout, shape=(graph.num_nodes, len(words.vocabulary)))
         trust = Trust(parts["edge_trust"], parts["trusted_share"], parts["opposites"])
         mixture = Mixture(parts["mixture"], parts["region_axes"])
         return Space(graph, features, tfidf, parts["own"], trust, parts["vectors"], mixture)
@@ -57,8 +60,10 @@ class Space:
         """All but the graph, as tensors, numbers and strings: for the cache and for saving."""
         layout = self.tfidf.data, self.tfidf.indices, self.tfidf.indptr
         return {
-            **{field.name: getattr(self.features, field.name) for field in fields(Features)},
-            **dict(zip(TFIDF_PARTS, map(torch.tensor, layout), strict=True)),
+            **{field.name: getattr(self.features.words, field.name) for field in fields(Words)},
+            "sentence_centre": self.features.sentence_centre,
+            "stand_in": self.features.stand_in,
+            **dict(zip(TFIDF_PARTS, map(torch.from_numpy, layout), strict=True)),
             "edge_trust": self.trust.edges,
             "trusted_share": self.trust.share,
             "opposites": self.trust.opposites,
@@ -75,8 +80,9 @@ class Space:
 
     def with_edges_of(self, graph: TextGraph) -> "Space":
         """The same texts, embedded as if these were their edges."""
-        written = self.own * has_text(graph.texts)[:, None]
-        return _from_features(graph, self.features, self.tfidf, written)
+        order = canonical_order(graph)
+        written = (self.own * has_text(graph.texts)[:, None])[order]
+        return _from_features(graph, order, self.features, self.tfidf[order.numpy()], written)
 
 
 def require_feasible(graph: TextGraph, width: int) -> None:
@@ -89,43 +95,54 @@ def require_feasible(graph: TextGraph, width: int) -> None:
     )
 
 
-def fit_space(graph: TextGraph, x: Tensor) -> Space:
+def fit_space(graph: TextGraph, x: Tensor | Budget) -> Space:
     """Each node's vector joins its near surroundings with its wider region.
 
     Near: its features, smoothed over the edges as far as each is trusted, with a share from the
     most similar texts. Region: ten rounds of plain averaging. The region counts for more, the
     better the edges and the shorter the texts.
+
+    Args:
+        x: the sentence vectors, or the budget to make them on.
     """
     require_text(graph)
-    return Space.from_parts(graph, _space(graph, graph.check_rows(x).cpu()))
+    x = x if isinstance(x, Budget) else graph.check_rows(x).cpu()
+    return Space.from_parts(graph, _space(graph, x))
 
 
 @stage(graph=without_labels)
-def _space(graph: TextGraph, x: Tensor) -> Parts:
+def _space(graph: TextGraph, x: Tensor | Budget) -> Parts:
     order = canonical_order(graph)
-    features = Features.fit([graph.texts[node] for node in order.tolist()], x[order])
-    tfidf = features.tfidf(graph.texts)
-    return _from_features(graph, features, tfidf, features(graph.texts, x, tfidf)).parts()
+    texts = [graph.texts[node] for node in order.tolist()]
+    words = Words.fit(texts)
+    tfidf = words.tfidf(texts)
+    x, stand_in = (
+        x.spend(texts, words, tfidf) if isinstance(x, Budget) else (F.normalize(x[order]), None)
+    )
+    features = Features(words, x[has_text(texts)].mean(0), stand_in)
+    own = features(texts, x, tfidf)
+    del x
+    return _from_features(graph, order, features, tfidf, own).parts()
 
 
 def _from_features(
-    given: TextGraph, features: Features, tfidf: sp.csr_array, written: Tensor
+    given: TextGraph, order: Tensor, features: Features, tfidf: sp.csr_array, own: Tensor
 ) -> Space:
-    order = canonical_order(given)
-    graph, own, brevity = given.subgraph(order), written[order], _brevity(tfidf)
+    """`tfidf` and `own` come in `order`. `own` is overwritten, since a copy may not fit."""
+    graph, brevity = given.subgraph(order), _brevity(tfidf)
     trust = judge_edges(graph, own, brevity)
-    own = F.normalize(filled(graph.adjacency(), own, has_text(graph.texts)))
+    normalise_(own.copy_(filled(graph.adjacency(), own, has_text(graph.texts))))
 
     similar = as_matrix(most_similar_strangers(graph, own, SIMILAR))
-    near = F.normalize(_smoothed(graph, trust, own))
-    near = F.normalize(near.lerp(F.normalize(averaging(similar) @ near), SIMILAR_WEIGHT))
     region, axes = _region(graph, own, similar, trust, brevity)
-    vectors = F.normalize(torch.cat([near, region], dim=1))
+    vectors = normalise_(torch.cat([_near(graph, own, similar, trust), region], dim=1))
     mixture = Mixture.fit(graph, own, similar, vectors, axes)
 
     back = order.argsort()
     trust = replace(trust, edges=trust.edges[edge_numbers(graph, back[given.pairs])])
-    return Space(given, features, tfidf, own[back], trust, vectors[back], mixture)
+    for columns in (*own.split(64, dim=1), *vectors.split(64, dim=1)):
+        columns.copy_(columns[back])
+    return Space(given, features, tfidf[back.numpy()], own, trust, vectors, mixture)
 
 
 def canonical_order(graph: TextGraph) -> Tensor:
@@ -147,6 +164,11 @@ def _smoothed(graph: TextGraph, trust: Trust, signal: Tensor) -> Tensor:
     return personalised_pagerank(adjacency, signal, restart=0.8 - 0.7 * trust.share)
 
 
+def _near(graph: TextGraph, own: Tensor, similar: sp.csr_array, trust: Trust) -> Tensor:
+    near = normalise_(_smoothed(graph, trust, own))
+    return normalise_(near.lerp_(normalise_(averaging(similar) @ near), SIMILAR_WEIGHT))
+
+
 def _region(
     graph: TextGraph, own: Tensor, similar: sp.csr_array, trust: Trust, brevity: float
 ) -> tuple[Tensor, Tensor]:
@@ -160,10 +182,10 @@ def _region(
         faint = (similar + similar.T) / (4 * SIMILAR)
         step = averaging(graph.adjacency() + sp.eye_array(graph.num_nodes) + faint)
         region = own
-        for _ in range(REGION_STEPS):
-            region = F.normalize(step @ region)
+        for _ in progress(range(REGION_STEPS), "averaging over regions"):
+            region = normalise_(step @ region)
         weight = trust.share**2 * float(np.interp(brevity, (0, 1), REGION_WEIGHTS))
     placed = region.any(1, keepdim=True)
-    region = region - region.mean(0)
+    region -= region.mean(0)
     axes = principal_axes(region, REGION_WIDTH)
     return weight * F.normalize(region @ axes, eps=1e-4) * placed, axes

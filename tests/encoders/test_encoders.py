@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
 
 import llm4gcl_core as gcl
 from llm4gcl_core.encoders.finetune import Tuning, default_epochs
@@ -172,3 +174,8 @@ def test_failures_are_clear(graph, tiny_bert, tmp_path):
     encoder.body.get_input_embeddings().weight.data.fill_(torch.nan)
     with pytest.raises(gcl.RunError, match="non-finite"):
         encoder(["cat"])
+
+
+@given(st.text(st.characters(max_codepoint=127)))
+def test_ascii_texts_get_the_words_that_any_text_would(text):
+    assert [*words(text), "é"] == words(f"{text} é")
