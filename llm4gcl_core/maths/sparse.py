@@ -9,6 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+SPARSE_BELOW = 0.05  # features with a smaller share of non-zeros are multiplied as sparse
+
+
+def is_sparse(x: Tensor) -> bool:
+    return bool(x.count_nonzero() < SPARSE_BELOW * x.numel())
+
 
 @dataclass(frozen=True, eq=False)
 class Sparse:
@@ -25,6 +31,17 @@ class Sparse:
 
     def with_values(self, values: Tensor) -> "Sparse":
         return replace(self, values=values, symmetric=False)
+
+    def rows(self, nodes: Tensor) -> "Sparse":
+        """Only these rows, which must be sorted and distinct."""
+        old = self.pattern
+        place = old.rows.new_full((old.height,), -1)
+        place[nodes] = torch.arange(len(nodes), device=nodes.device)
+        rows = place.index_select(0, old.rows)
+        kept = (rows >= 0).nonzero()[:, 0]
+        return Sparse(
+            Pattern(rows[kept], old.columns[kept], len(nodes), old.width), self.values[kept]
+        )
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         if torch.is_autocast_enabled(dense.device.type):

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from llm4gcl_core.errors import require_counts, require_shares
-from llm4gcl_core.methods.cosine import row_cosines
 from llm4gcl_core.methods.layers import PReLU
 from llm4gcl_core.methods.method import Contrastive, Recipe
 from llm4gcl_core.methods.views import View
@@ -17,11 +17,12 @@ from llm4gcl_core.methods.views import View
 class BGRLRecipe(Recipe):
     momentum: float = 0.99  # of the target encoder at the start; it rises to 1
     predictor_width: int = 512
+    loss_nodes: int = 4096  # in a larger graph, each epoch's loss is on a random sample
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_shares(momentum=self.momentum)
-        require_counts(predictor_width=self.predictor_width)
+        require_counts(predictor_width=self.predictor_width, loss_nodes=self.loss_nodes)
 
 
 class BGRL(Contrastive):
@@ -38,10 +39,12 @@ class BGRL(Contrastive):
         self.predictor = nn.Sequential(nn.Linear(width, inner), PReLU(), nn.Linear(inner, width))
 
     def loss(self, first: View, second: View) -> Tensor:
-        return 2 - self._agreement(first, second) - self._agreement(second, first)
+        nodes = first.some_nodes(self.recipe.loss_nodes)
+        return 2 - self._agreement(first, second, nodes) - self._agreement(second, first, nodes)
 
-    def _agreement(self, online: View, other: View) -> Tensor:
-        return row_cosines(self.predictor(self.encoder(online)), self.target(other)).mean()
+    def _agreement(self, online: View, other: View, nodes: Tensor | None) -> Tensor:
+        prediction = self.predictor(self.encoder(online, nodes))
+        return F.cosine_similarity(prediction, self.target(other, nodes)).mean()
 
     @torch.no_grad()
     def after_step(self, done: float) -> None:

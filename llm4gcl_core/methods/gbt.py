@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch.nn.functional as F
 from torch import Tensor
 
+from llm4gcl_core.errors import require_counts
 from llm4gcl_core.methods.method import Contrastive, Recipe
 from llm4gcl_core.methods.views import View
 
@@ -22,6 +23,11 @@ def barlow_twins(first: Tensor, second: Tensor, redundancy_weight: float = 1.0) 
 @dataclass(frozen=True)
 class GBTRecipe(Recipe):
     redundancy_weight: float = 1.0  # the paper's lambda is this, over the width
+    loss_nodes: int = 4096  # in a larger graph, each epoch's loss is on a random sample
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_counts(loss_nodes=self.loss_nodes)
 
 
 class GBT(Contrastive):
@@ -36,5 +42,6 @@ class GBT(Contrastive):
         self.encoder = recipe.new_encoder(features)
 
     def loss(self, first: View, second: View) -> Tensor:
-        weight = self.recipe.redundancy_weight
-        return barlow_twins(self.encoder(first), self.encoder(second), weight)
+        nodes = first.some_nodes(self.recipe.loss_nodes)
+        a, b = self.encoder(first, nodes), self.encoder(second, nodes)
+        return barlow_twins(a, b, self.recipe.redundancy_weight)

@@ -35,8 +35,9 @@ class Geometric(nn.Module):
         with runtime.full_precision():
             return self.module(x, edge_index)
 
-    def forward(self, view: View) -> Tensor:
-        return self.encode(view.x, view.edge_index)
+    def forward(self, view: View, nodes: Tensor | None = None) -> Tensor:
+        z = self.encode(view.x, view.edge_index)
+        return z if nodes is None else z[nodes]
 
     def layers(self, view: View, rate: float = 0.0) -> list[Tensor]:
         """As `GCN.layers`. Only the last layer of a module can be seen."""

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from llm4gcl_core.errors import require_counts, require_positive, require_shares
 from llm4gcl_core.maths.sparse import Pattern
-from llm4gcl_core.methods.cosine import row_cosines
 from llm4gcl_core.methods.geometric import Geometric
 from llm4gcl_core.methods.layers import Attend, PReLU, attention, drop_features, dropout, glorot
 from llm4gcl_core.methods.method import Method, Recipe
@@ -85,7 +85,7 @@ class GraphMAE(Method):
         code = self.encode(view, rows)
         # Given the mean for free, the encoder spends no epochs on learning it.
         rebuilt = self.decode(code, view.adjacency.pattern, hidden) + first.x.mean(0)
-        return (1 - row_cosines(rebuilt, first.x[hidden])).pow(recipe.exponent).mean()
+        return (1 - F.cosine_similarity(rebuilt, first.x[hidden])).pow(recipe.exponent).mean()
 
     def encode(self, view: View, rows: Tensor) -> Tensor:
         """Each node gets the features of its entry in `rows`. One past the last is the token."""

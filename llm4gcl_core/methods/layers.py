@@ -67,16 +67,25 @@ class GCN(nn.Module):
             for width in widths[1:]
         )
 
-    def layers(self, view: View, rate: float = 0.0) -> list[Tensor]:
-        """Every layer's output, with dropout between layers."""
-        outputs = [self.after[0](view.convolve(self.weights[0]))]
-        for weight, after in list(zip(self.weights, self.after, strict=True))[1:]:
-            h = dropout(outputs[-1], rate, self.training)
-            outputs.append(after(view.adjacency @ (h @ weight)))
+    def layers(self, view: View, rate: float = 0.0, nodes: Tensor | None = None) -> list[Tensor]:
+        """Every layer's output, with dropout between layers. The last is for `nodes` alone."""
+        outputs = []
+        for layer, (weight, after) in enumerate(zip(self.weights, self.after, strict=True)):
+            wanted = nodes if layer == len(self.weights) - 1 else None
+            if layer == 0:
+                h = view.convolve(weight)
+                h = h if wanted is None else h[wanted]
+            elif wanted is None:
+                h = view.adjacency @ (dropout(h, rate, self.training) @ weight)
+            else:  # in this order, the dense product has only the wanted rows
+                h = (view.adjacency.rows(wanted) @ dropout(h, rate, self.training)) @ weight
+            h = after(h)
+            outputs.append(h)
         return outputs
 
-    def forward(self, view: View) -> Tensor:
-        return self.layers(view)[-1]
+    def forward(self, view: View, nodes: Tensor | None = None) -> Tensor:
+        """For all nodes, or for those of `view.some_nodes`."""
+        return self.layers(view, nodes=nodes)[-1]
 
 
 class Bias(nn.Module):
@@ -89,7 +98,7 @@ class Bias(nn.Module):
 
 
 def _batch_norm(width: int) -> nn.Module:
-    # Every pass sees all nodes, so the graph's own statistics are exact and need no averages.
+    # Embedding sees all nodes, so the graph's own statistics are exact and need no averages.
     return nn.BatchNorm1d(width, track_running_stats=False)
 
 

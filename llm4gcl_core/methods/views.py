@@ -9,9 +9,7 @@ from torch import Tensor
 from llm4gcl_core import runtime
 from llm4gcl_core.data import TextGraph
 from llm4gcl_core.maths.edges import Edges
-from llm4gcl_core.maths.sparse import Sparse
-
-SPARSE_BELOW = 0.05  # features with a smaller share of non-zeros are multiplied as sparse
+from llm4gcl_core.maths.sparse import Sparse, is_sparse
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +27,8 @@ class View:
         """The whole graph. Rows are scaled to a mean length of 1, so `x`'s unit has no effect."""
         x = graph.check_rows(x).to(runtime.device())
         x = x / x.norm(dim=1).mean()
-        sparse = x.count_nonzero() < SPARSE_BELOW * x.numel()
         edges = Edges(graph)
-        features = Sparse.from_dense(x) if sparse else x.to(runtime.precision())
+        features = Sparse.from_dense(x) if is_sparse(x) else x.to(runtime.precision())
         return View(x, features, edges, edges.adjacency())
 
     @property
@@ -57,6 +54,12 @@ class View:
         kept = draws >= draws.max().clamp(max=feature_drop)
         adjacency = self.all_edges.adjacency(self.all_edges.draw(edge_drop))
         return replace(self, adjacency=adjacency, kept_features=kept)
+
+    def some_nodes(self, count: int) -> Tensor | None:
+        """`count` random nodes, in order; or None, for all, if there are no more than that."""
+        if len(self.unmasked) <= count:
+            return None
+        return torch.randperm(len(self.unmasked), device=runtime.device())[:count].sort().values
 
     def convolve(self, weight: Tensor) -> Tensor:
         """A X W, in the cheaper order."""

@@ -12,7 +12,6 @@ from llm4gcl_core.maths.edges import Edges
 from llm4gcl_core.maths.sparse import Sparse
 from llm4gcl_core.methods import layers
 from llm4gcl_core.methods.bgrl import BGRL
-from llm4gcl_core.methods.cosine import row_cosines
 from llm4gcl_core.methods.gbt import barlow_twins
 from llm4gcl_core.methods.graphmae import GraphMAE
 from llm4gcl_core.methods.info_nce import info_nce
@@ -123,11 +122,14 @@ def test_barlow_twins():
     assert_same(barlow_twins(first, second), reference, (first, second))
 
 
-def test_row_cosines():
-    prediction, target = random(9, 4), torch.randn(9, 4).index_fill(0, torch.tensor(2), 0)
-    assert_same(
-        row_cosines(prediction, target), F.cosine_similarity(prediction, target), prediction
-    )
+@pytest.mark.parametrize("widths", [(6, 4), (6, 8, 4)])
+def test_a_sample_of_nodes_gets_the_rows_of_the_whole_graph(graph, widths):
+    view, encoder = View.of(graph, torch.randn(90, 6)), layers.GCN(widths, batch_norm=False)
+    nodes = view.some_nodes(20)
+    assert len(nodes.unique()) == 20
+    assert view.some_nodes(90) is None
+    whole = encoder(view)[nodes]
+    assert_same(encoder(view, nodes), whole, list(encoder.parameters()))
 
 
 def test_prelu():
