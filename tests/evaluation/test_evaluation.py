@@ -10,6 +10,7 @@ from llm4gcl_core.data.splits import make_splits
 from llm4gcl_core.evaluation import probe
 from llm4gcl_core.evaluation.paired import estimate
 from llm4gcl_core.evaluation.scores import score
+from tests import made_up
 
 
 @pytest.fixture
@@ -38,6 +39,19 @@ def test_the_batched_probe_is_a_loop_of_linear_layers(graph, z):
                         (int((guess == graph.labels)[val].sum()), epoch, -order, guess)
                     )
         assert (max(candidates)[-1] == ours).float().mean() > 0.97
+
+
+def test_sparse_features_get_the_dense_probes_guesses(monkeypatch):
+    draw = torch.Generator().manual_seed(0)
+    x = 7 * torch.rand(900, 100, generator=draw) * (torch.rand(900, 100, generator=draw) < 0.04)
+    graph = made_up.graph(900)
+    labels = (x @ torch.randn(100, 3, generator=draw)).argmax(1)
+    splits = make_splits(graph, 100, 2)
+    with monkeypatch.context() as only_sparse:
+        only_sparse.setattr(probe.DenseRows, "logits", None)
+        sparse = probe.probe_predictions(x, labels, splits, 3)
+    monkeypatch.setattr(probe, "is_sparse", lambda x: False)
+    assert (sparse == probe.probe_predictions(x, labels, splits, 3)).float().mean() > 0.995
 
 
 def test_the_probe_ignores_scale_and_test_labels(graph, z):
