@@ -12,15 +12,13 @@ from typing import Any
 
 import nbformat
 import papermill
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
-from traitlets import default
 
 from llm4gcl_core import progress, runtime
 from llm4gcl_core.errors import InputError, RunError, choose, require_known
 from llm4gcl_core.files import atomic
 from llm4gcl_core.study import results
+from llm4gcl_core.study.kernel import OwnKernel
 from llm4gcl_core.study.llms import LLMs
 from llm4gcl_core.study.settings import DATA, RUN_WIDE, RUNNING, Settings, assignments, resolve
 
@@ -29,14 +27,6 @@ PACKAGE = Path(__file__).parent.parent
 SHIPPED = next(p for p in (PACKAGE / "notebooks", PACKAGE.parent / "notebooks") if p.is_dir())
 TOUR = "00"
 READ_FIRST = {"profile", "out", "max_cost", *DATA}  # they decide the folder and the spending
-
-
-class OwnKernel(AsyncKernelManager):
-    """This interpreter, whatever kernels the user has registered."""
-
-    @default("kernel_spec_manager")
-    def _only_the_native_kernel(self) -> KernelSpecManager:
-        return KernelSpecManager(kernel_dirs=[])
 
 
 def find_notebooks() -> dict[str, Path]:
@@ -138,8 +128,10 @@ def _execute(path: Path, parameters: dict[str, Any], out: Path) -> None:
         except papermill.PapermillExecutionError as error:
             own = error.ename in (InputError.__name__, RunError.__name__)
             failure = error.evalue if own else f"{error.ename}: {error.evalue}"
-        except DeadKernelError:
-            failure = "Its kernel died, perhaps for lack of memory."
+        except DeadKernelError:  # papermill has then written nothing
+            raise RunError(
+                f"{path.name} failed. Its kernel died, perhaps for lack of memory."
+            ) from None
         finally:
             del os.environ[RUNNING]
         _drop_progress_bars(draft)

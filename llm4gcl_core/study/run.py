@@ -91,20 +91,23 @@ class Run:
 
     def sweep(self, trial: Trial, cases: Cases = ({},), /, **grid: Any) -> pd.DataFrame:
         """`study.sweep`, where the parameters `jobs` and `scheduler` say. Its rows are saved."""
-        workers = {"jobs": self.settings.jobs, "scheduler": self.settings.scheduler}
-        return self.sweep_here(trial, cases, **workers | grid)
+        return self._sweep(trial, cases, grid, self.settings.jobs, self.settings.scheduler)
 
     def sweep_here(self, trial: Trial, cases: Cases = ({},), /, **grid: Any) -> pd.DataFrame:
         """The same in this process, which is the only one that may ask an LLM."""
+        return self._sweep(trial, cases, grid, jobs=1, scheduler=None)
+
+    def _sweep(
+        self, trial: Trial, cases: Cases, grid: dict[str, Any], jobs: int, scheduler: str | None
+    ) -> pd.DataFrame:
         self._require_current()
         name = getattr(trial, "__name__", "trial").strip("<>")
-        workers = {option: grid.pop(option) for option in ("jobs", "scheduler") if option in grid}
         grid = {axis: list(v) if isinstance(v, Iterator) else v for axis, v in grid.items()}
         axes = axis_labels(grid)
         if self._redrawn:
             rows = self._saved_rows(self._redrawn, name, axes)
         else:
-            rows = results.as_saved(sweep(trial, cases, **workers, **grid))
+            rows = results.as_saved(sweep(trial, cases, jobs=jobs, scheduler=scheduler, **grid))
         # The stamp stays on all that pandas derives from the rows, and tells when they are stale.
         rows.attrs = {"run": uuid.uuid4().hex, "axes": axes}
         self._cells.current.sweeps.append((name, rows))
@@ -148,7 +151,7 @@ class Run:
     def finish(self) -> None:
         """Show the verdicts, and write the results, figures and report. Later cells add to them."""
         self._require_current()
-        if len(judged := self.gathered().verdicts):
+        if len(judged := self._verdicts()):
             display(verdicts.exhibit(judged))
         self._cells.current.finishes = True
         self._save()
@@ -156,8 +159,7 @@ class Run:
 
     def gathered(self) -> results.Saved:
         """All that the cells have given so far."""
-        sweeps, exhibits = self._cells.sweeps(), self._cells.exhibits()
-        judged = pd.DataFrame(self._cells.claims(), columns=verdicts.COLUMNS)
+        sweeps, exhibits, judged = self._cells.sweeps(), self._cells.exhibits(), self._verdicts()
         if len(judged):
             exhibits.append(verdicts.exhibit(judged))
         if self._redrawn:
@@ -170,6 +172,9 @@ class Run:
             "cells": self._cells.executed(),
         }
         return results.Saved(self.name, record, sweeps, judged, exhibits)
+
+    def _verdicts(self) -> pd.DataFrame:
+        return pd.DataFrame(self._cells.claims(), columns=verdicts.COLUMNS)
 
     def _changed(self) -> list[str]:
         return [k for k, then in self._as_begun.items() if _text(self._variables.get(k)) != then]
