@@ -7,8 +7,9 @@ READY := .venv/.installed
 study: $(READY)
 	$(BIN)/llm4gcl run $(ARGS)
 
+# One thread for each worker: the tests' tensors are too small to share among more.
 test: $(READY)
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
