@@ -1,4 +1,4 @@
-"""Where PyTorch has several kernels for a transformer's work on a CPU, the faster one."""
+"""Faster ways through a transformer's two costly calls on a CPU, whatever its architecture."""
 
 import platform
 from collections.abc import Callable
@@ -9,41 +9,55 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from llm4gcl_core import runtime
-
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 PLAIN_UP_TO = 512  # tokens; plain attention holds a score for each pair of them
+MASKED = -1e30  # not -inf, or a row that is all padding would give NaN
 
 
-def choose_attention(model: Any, tokens: int) -> None:
-    """Without AMX, PyTorch's fused attention is slow in bfloat16, and most so backward."""
-    is_slow = runtime.precision() == torch.bfloat16 and not torch.cpu._is_amx_tile_supported()
-    if runtime.device().type == "cpu" and is_slow and tokens <= PLAIN_UP_TO:
-        model.set_attn_implementation("eager")
-
-
-class FastLinear(TorchFunctionMode):
-    """Inside this block, linear layers that run in float32 with no gradient go to oneDNN.
-
-    PyTorch gives them to MKL, which leaves half of an AMD processor's AVX-512 unused.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-        self.available = is_x86 and torch.backends.mkldnn.is_available()
+class FastLayers(TorchFunctionMode):
+    """Inside this block, PyTorch's linear layers and attention are the two functions below."""
 
     def __torch_function__(
         self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
-        if func is F.linear and self.available and not kwargs and _is_plain(args[0]):
-            return _linear(*args)
+        if IS_X86 and func is F.linear:
+            func = linear
+        elif IS_X86 and func is F.scaled_dot_product_attention:
+            func = attention
         return func(*args, **kwargs or {})
 
 
-def _is_plain(x: Tensor) -> bool:
-    is_special = torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")
-    return x.is_cpu and x.dtype == torch.float32 and x.dim() > 1 and not is_special
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """PyTorch gives float32 to MKL, which leaves an AMD processor's AVX-512 unused."""
+    can_move = input.is_cpu and torch.backends.mkldnn.is_available() and input.dim() > 1
+    if not can_move or torch.is_grad_enabled() or _precision(input) != torch.float32:
+        return F.linear(input, weight, bias)
+    return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
 
 
-def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    *more: Any,
+    scale: float | None = None,
+    **options: Any,
+) -> Tensor:
+    """Without AMX, the fused kernel is slow in bfloat16, and most so backward."""
+    is_slow = query.is_cpu and _precision(query) == torch.bfloat16
+    is_plain = not any([*more, *options.values()]) and key.shape[-2] <= PLAIN_UP_TO
+    if not (is_slow and is_plain) or torch.cpu._is_amx_tile_supported():
+        return F.scaled_dot_product_attention(
+            query, key, value, attn_mask, *more, scale=scale, **options
+        )
+    scores = (query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.mT
+    if attn_mask is not None:
+        is_marks = attn_mask.dtype == torch.bool
+        bias = torch.where(attn_mask, 0.0, MASKED) if is_marks else attn_mask.clamp(min=MASKED)
+        scores += bias.to(scores.dtype)
+    return scores.softmax(-1) @ value
+
+
+def _precision(x: Tensor) -> torch.dtype:
+    return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype

@@ -10,6 +10,7 @@ from llm4gcl_core.data import TextGraph
 from llm4gcl_core.encoders.finetune import Objective, Tuning
 from llm4gcl_core.encoders.transformer import TransformerEncoder
 from llm4gcl_core.errors import InputError
+from llm4gcl_core.fast_layers import FastLayers
 from llm4gcl_core.pretrained import batches_by_length, loading, padded
 
 WARM_UP, MAX_HELD_OUT = 0.5, 128
@@ -65,10 +66,10 @@ class MLM(Objective):
         tokens = self.passages(nodes)
         warming_up = self.head.is_fresh and done < WARM_UP
         states, answers = [], []
-        for part in batches_by_length(tokens, cpu_budget=1024):
+        for part in batches_by_length(tokens):
             batch = padded([tokens[i] for i in part], self.encoder.tokenizer.pad_token_id)
             corrupted, chosen = self.mask(batch["input_ids"])
-            with torch.set_grad_enabled(torch.is_grad_enabled() and not warming_up):
+            with torch.set_grad_enabled(torch.is_grad_enabled() and not warming_up), FastLayers():
                 hidden = self.encoder.body(corrupted, attention_mask=batch["attention_mask"])[0]
             states.append(hidden[chosen])
             answers.append(batch["input_ids"][chosen])

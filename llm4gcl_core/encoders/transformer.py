@@ -13,7 +13,7 @@ from llm4gcl_core import runtime
 from llm4gcl_core.data.output import check_output_folder
 from llm4gcl_core.encoders.prompts import Prompts, prompts_for
 from llm4gcl_core.errors import InputError, RunError, require_counts, require_known
-from llm4gcl_core.fast_layers import FastLinear, choose_attention
+from llm4gcl_core.fast_layers import FastLayers
 from llm4gcl_core.files import atomic
 from llm4gcl_core.pretrained import Tokens, batches_by_length, loading, padded
 from llm4gcl_core.progress import progress
@@ -67,8 +67,6 @@ class TransformerEncoder:
         self.model.float().eval()
         self.width: int = self.model.get_embedding_dimension()
         self.max_tokens: int = min(self.model.max_seq_length, max_tokens)
-        if not self.is_static:
-            choose_attention(self.body, self.max_tokens)
         asked_for = prompts_for(self.name, declared, default)
         self.set_prompts(asked_for if prompt in (None, asked_for.text) else Prompts(prompt, prompt))
 
@@ -112,7 +110,7 @@ class TransformerEncoder:
         row_of = {text: row for row, text in enumerate(dict.fromkeys(texts))}
         distinct = list(row_of)
         vectors = torch.empty(len(distinct), self.width)
-        with torch.no_grad(), runtime.mixed_precision(), FastLinear():
+        with torch.no_grad(), runtime.mixed_precision():
             for start in range(0, len(distinct), CHUNK):
                 tokens = self.tokenize(distinct[start : start + CHUNK], query)
                 label = f"embedding {start + len(tokens):,} of {len(distinct):,} texts"
@@ -148,7 +146,7 @@ class TransformerEncoder:
 
     def embed_tokens(self, tokens: Tokens) -> Tensor:
         """One training batch, run in parts of like length to waste little on padding."""
-        parts = batches_by_length(tokens, cpu_budget=1024)
+        parts = batches_by_length(tokens)
         vectors = torch.cat([self._forward([tokens[i] for i in part]) for part in parts])
         return vectors[torch.tensor([i for part in parts for i in part]).argsort()]
 
@@ -165,7 +163,8 @@ class TransformerEncoder:
                 **padded(tokens, self.tokenizer.pad_token_id),
                 "prompt_length": self.prompt_length(query),  # some models pool without it
             }
-        return self.model(inputs)["sentence_embedding"].float()
+        with FastLayers():
+            return self.model(inputs)["sentence_embedding"].float()
 
     def save(self, folder: str | Path) -> None:
         """Write a new folder for `model=`, `SentenceTransformer` or transformers' `AutoModel`."""

@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from llm4gcl_core.fast_layers import FastLinear
 from llm4gcl_core.gnp.batch import GraphBatch
 from llm4gcl_core.gnp.examples import Example, answers_of
 from llm4gcl_core.gnp.model import GraphPrompt
@@ -23,7 +22,7 @@ class Network:
     def __init__(self, retriever: Retriever, llm: str, variant: Variant) -> None:
         self.retriever, self.variant = retriever, variant
         self.graph_weight = 1.0  # in a sum with the LLM's log probabilities
-        self.reader = Reader(llm, variant.tuning, variant.max_tokens)
+        self.reader = Reader(llm, variant.tuning)
         self.words = self.reader.llm.get_input_embeddings()
         # As in prompt tuning, soft tokens start as the embeddings of common words.
         common = torch.randint(min(5000, self.words.num_embeddings), (variant.soft_tokens,))
@@ -81,8 +80,7 @@ def log_scores(examples: Batch, logits_of: Callable[[Batch], Tensor]) -> Tensor:
     scores = torch.full((len(examples), width), -torch.inf)
     batches = batches_by_length([example.tokens for example in examples], cpu_budget=1024)
     for batch in progress(batches, "scoring questions"):
-        with FastLinear():
-            logits = logits_of([examples[i] for i in batch])
+        logits = logits_of([examples[i] for i in batch])
         scores[batch, : logits.shape[1]] = logits.log_softmax(1).cpu()
     return scores
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from llm4gcl_core import runtime
 from llm4gcl_core.chat import chat_without_thinking, without_special_tokens
 from llm4gcl_core.errors import InputError
-from llm4gcl_core.fast_layers import choose_attention
+from llm4gcl_core.fast_layers import FastLayers
 from llm4gcl_core.gnp.questions import LETTERS, Question
 from llm4gcl_core.pretrained import load_generator, loading
 
@@ -21,14 +21,13 @@ SLOT = "\ue000"  # stands for the question in a chat template
 class Reader(nn.Module):
     """A T5 model, or a decoder-only one, with or without a chat template."""
 
-    def __init__(self, name: str, tuning: str, max_tokens: int) -> None:
+    def __init__(self, name: str, tuning: str) -> None:
         from transformers import AutoTokenizer
 
         super().__init__()
         with loading(name):
             self.tokenizer = AutoTokenizer.from_pretrained(name)
         self.llm = load_generator(name, torch.float32)
-        choose_attention(self.llm, max_tokens)
         self.is_t5 = "t5" in self.llm.config.model_type
         # Soft tokens are padded on the left, which an encoder bears only with relative positions.
         if self.llm.config.is_encoder_decoder and not self.is_t5:
@@ -91,9 +90,9 @@ class Reader(nn.Module):
         is_mixed = torch.is_autocast_enabled(runtime.device().type)
         weights = self._frozen_in_bfloat16 if is_mixed else {}
         inputs |= {"use_cache": False}
-        return torch.func.functional_call(
-            self.llm, weights, kwargs=inputs, tie_weights=False
-        ).logits
+        with FastLayers():
+            output = torch.func.functional_call(self.llm, weights, kwargs=inputs, tie_weights=False)
+        return output.logits
 
     def _encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)

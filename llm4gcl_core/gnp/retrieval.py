@@ -14,7 +14,6 @@ from llm4gcl_core.encoders.fit import encode_frozen
 from llm4gcl_core.encoders.prompts import Prompts
 from llm4gcl_core.encoders.transformer import DEFAULT_MODEL, TransformerEncoder
 from llm4gcl_core.errors import InputError
-from llm4gcl_core.fast_layers import FastLinear
 from llm4gcl_core.gnp.knowledge import KnowledgeGraph
 from llm4gcl_core.gnp.linking import Linker
 from llm4gcl_core.gnp.questions import Question
@@ -113,7 +112,7 @@ class Retriever:
             )
         for start in range(0, len(questions), QUESTIONS_AT_ONCE):
             texts = [question.text for question in questions[start : start + QUESTIONS_AT_ONCE]]
-            with torch.no_grad(), FastLinear():
+            with torch.no_grad():
                 vectors = encoder.embed_tokens(encoder.tokenize(texts))
             yield from F.normalize(vectors).cpu().numpy()
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from llm4gcl_core import runtime
 from llm4gcl_core.chat import chat, chat_without_thinking, without_special_tokens
 from llm4gcl_core.errors import InputError, require_counts
-from llm4gcl_core.fast_layers import FastLinear, choose_attention
+from llm4gcl_core.fast_layers import FastLayers
 from llm4gcl_core.llm.base import Arrivals, Request, StoredLLM
 from llm4gcl_core.llm.store import CUT_OFF, EMPTY, OK, Answer, Store
 from llm4gcl_core.pretrained import (
@@ -54,9 +54,7 @@ class LocalLLM(StoredLLM):
 
     @cached_property
     def model(self) -> Any:
-        model = load_generator(self.name, runtime.precision()).to(runtime.device())
-        choose_attention(model, self.context)
-        return model
+        return load_generator(self.name, runtime.precision()).to(runtime.device())
 
     def count_tokens(self, text: str) -> int:
         return len(self._plain(text))
@@ -109,7 +107,7 @@ class LocalLLM(StoredLLM):
             # Generation reads all weights for every token, so it gains from larger batches.
             for batch in batches_by_length(tokens, 2048 if choices else 8192):
                 rows = [tokens[i] for i in batch]
-                with torch.no_grad(), FastLinear():
+                with torch.no_grad(), FastLayers():
                     found = self._choose(rows, choices) if choices else self._generate(rows)
                 answers = {keys[i]: answer for i, answer in zip(batch, found, strict=True)}
                 store.put(self.name, answers)
