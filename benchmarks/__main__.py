@@ -6,7 +6,7 @@ from typing import Annotated
 import torch
 import typer
 
-from benchmarks import classification, debian, embedding, inputs, kernels, methods, text
+from benchmarks import classification, debian, embedding, inputs, kernels, methods, study, text
 from llm4gcl_core import runtime
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
@@ -37,7 +37,8 @@ for part in (
     inputs.retrieval, embedding.embeddings, embedding.pipelines, embedding.rewiring,
     embedding.arrivals, embedding.links, embedding.serving, classification.budgets,
     classification.simulated, classification.true_labels, classification.hidden_class,
-    debian.debian, kernels.kernels,
+    debian.debian, kernels.kernels, methods.sparse_probe, embedding.embed_speed,
+    embedding.embed_scale, study.study,
 ):  # fmt: skip
     app.command()(part)
 

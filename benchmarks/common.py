@@ -20,18 +20,23 @@ from llm4gcl_core.cache import clock
 from llm4gcl_core.data.graph import undirected
 
 
-def generated(nodes: int, edges: int | None = None, classes: int = 10) -> gcl.TextGraph:
+def generated(
+    nodes: int, edges: int | None = None, classes: int = 10, length: int = 30
+) -> gcl.TextGraph:
     """Skewed degrees, and texts and edges that follow the classes. Arxiv has 7 edges a node."""
     rng = np.random.default_rng(0)
     labels, edges = np.arange(nodes) % classes, edges or 7 * nodes
     first = rng.integers(nodes, size=edges)
     second = (nodes * rng.random(edges) ** 2.5).astype(int)
     second = np.where(rng.random(edges) < 0.65, second - second % classes + labels[first], second)
-    words = (20_000 * rng.random((nodes, 30)) ** 3).astype(int)
-    words[:, :8] += labels[:, None] - words[:, :8] % classes
+    names, texts = np.array([f"w{word}" for word in range(20_000 + classes)], dtype=object), []
+    for own in np.array_split(labels, 1 + nodes // 10_000):  # all at once would set the peak
+        words = (20_000 * rng.random((len(own), length)) ** 3).astype(int)
+        words[:, :8] += own[:, None] - words[:, :8] % classes
+        texts += map(" ".join, names[words].tolist())
     return gcl.TextGraph(
         ids=list(map(str, range(nodes))),
-        texts=["w" + " w".join(map(str, row)) for row in words.tolist()],
+        texts=texts,
         edge_index=undirected(np.stack([first, second % nodes]), nodes),
         labels=torch.tensor(labels),
         class_names=[f"class {label}" for label in range(classes)],

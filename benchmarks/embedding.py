@@ -1,6 +1,7 @@
 """`embed` and `Embedder`, beside cheap baselines, Cleora and the paper's pipelines."""
 
 from dataclasses import replace
+from functools import partial
 from statistics import median
 from tempfile import TemporaryDirectory
 
@@ -11,9 +12,10 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
 import llm4gcl_core as gcl
-from benchmarks.common import load, report, timed, timed_as_uncached
+from benchmarks.common import generated, isolated, load, report, timed, timed_as_uncached
 from llm4gcl_core.augmentation import random_edits
-from llm4gcl_core.recipes.embedder import READ_TOKENS
+from llm4gcl_core.encoders.transformer import DEFAULT_MODEL
+from llm4gcl_core.recipes.embedder import READ_TEXTS, READ_TOKENS
 
 
 def cleora(graph: gcl.TextGraph, x: Tensor, steps: int, whiten: bool) -> Tensor:
@@ -31,7 +33,7 @@ def cleora(graph: gcl.TextGraph, x: Tensor, steps: int, whiten: bool) -> Tensor:
 
 
 def embeddings(datasets: list[str]) -> None:
-    """Accuracy at 20 labels per class. Every column starts from the same sentence vectors."""
+    """Accuracy at 20 labels per class. Every column has the same text encoder."""
     gcl.use_cache()
     rows = []
     for graph in map(gcl.load_graph, datasets):
@@ -79,6 +81,36 @@ def pipelines(datasets: list[str]) -> None:
             }
         )
     _report_with_mean(rows)
+
+
+def embed_speed(dataset: str, every: int = 1) -> None:
+    """`embed` beside `SentenceTransformer.encode`, and its accuracy beside reading every text.
+
+    To save time, `every` times the baseline on one text in so many, and multiplies.
+    """
+    from sentence_transformers import SentenceTransformer
+
+    graph, stock = gcl.load_graph(dataset), SentenceTransformer(DEFAULT_MODEL)
+    stock.encode(graph.texts[:32])
+    baseline = every * timed(lambda: stock.encode(graph.texts[::every]))[0]
+    rows = []
+    for max_texts in (READ_TEXTS, None):
+        seconds, z = timed(partial(gcl.embed, graph, max_texts=max_texts))
+        row = {"max_texts": str(max_texts), "accuracy": _accuracy(graph, z), "s": seconds}
+        rows.append(row | {"stock s": baseline, "ratio": baseline / seconds})
+    report(rows)
+
+
+def _embed_generated(nodes: int) -> float:
+    graph = generated(nodes, 10 * nodes, length=150)
+    return timed(lambda: gcl.embed(graph))[0]
+
+
+def embed_scale(large: int = 1_000_000) -> None:
+    """`embed`, on generated texts of 150 words with ten edges each, and on a tenth as many."""
+    (short, low), (long, high) = (isolated(_embed_generated, n) for n in (large // 10, large))
+    row = {"small s": short, "large s": long, "time growth": long / short}
+    report([row | {"small GB": low, "large GB": high}])
 
 
 def rewiring(datasets: list[str]) -> None:

@@ -23,7 +23,6 @@ from llm4gcl_core.methods.registry import METHODS
 from llm4gcl_core.methods.supervised import SUPERVISED
 from llm4gcl_core.methods.train import estimated_bytes, make_recipe, train
 from llm4gcl_core.methods.views import View
-from llm4gcl_core.recipes.space import fit_space
 
 PUBLISHED = {"gcn": 81.5, "gat": 82.1, "graphcl": 81.9, "bgrl": 82.7, "graphmae": 84.2}
 DENSE_UP_TO = 20_000  # nodes; the baseline's InfoNCE already takes 8 GB at 16,000
@@ -80,21 +79,29 @@ def accuracy(folder: Path, seeds: int = 5, methods: list[str] | None = None) -> 
     report(rows, ".1f")
 
 
-def parity(dataset: str = "symptoms", seeds: int = 3, methods: list[str] | None = None) -> None:
+def parity(
+    dataset: str = "symptoms",
+    seeds: int = 3,
+    methods: list[str] | None = None,
+    max_tokens: int = 512,
+) -> None:
     """The accuracy of the fast path beside the stock loop's, on frozen MiniLM features."""
     from benchmarks.stock import Stock
 
+    gcl.use_cache()
     graph, rows = gcl.load_graph(dataset), []
-    x = gcl.encode_text(graph, "fix").to(runtime.device())
+    x = gcl.encode_text(graph, max_tokens=max_tokens).to(runtime.device())
     edges = graph.edge_index.to(x.device)
-    for method in methods or ["graphcl", "bgrl", "gbt"]:
+    for method in methods or METHODS:
         scores = torch.zeros(2, seeds)
         for seed in range(seeds):
             torch.manual_seed(seed)
             stock = Stock(method, x.shape[1], METHODS[method].defaults).to(x.device)
             list(stock.fit(x, edges))
             zs = gcl.pretrain(graph, x, method, seed=seed), stock.embed(x, edges)
-            scores[:, seed] = torch.tensor([gcl.evaluate(graph, z)["accuracy"].mean() for z in zs])
+            scores[:, seed] = torch.tensor(
+                [gcl.evaluate(graph, z, 20)["accuracy"].mean() for z in zs]
+            )
         ours, theirs = scores.mean(1).tolist()
         rows.append(
             {
@@ -132,6 +139,17 @@ def probes(dataset: str = "symptoms") -> None:
     report([{"graph": graph.name, "probe s": ours, "loop s": stock, "ratio": stock / ours}])
 
 
+def sparse_probe(dataset: str) -> None:
+    """`evaluate` on TF-IDF and a graph's own split, beside the same with dense products."""
+    graph = gcl.load_graph(dataset)
+    x, rows = gcl.encode_text(graph, "shallow"), []
+    for products, is_sparse in (("sparse", probe.is_sparse), ("dense", lambda _: False)):
+        with patch.object(probe, "is_sparse", is_sparse):
+            seconds, scores = timed(lambda: gcl.evaluate(graph, x))
+        rows.append({"products": products, "s": seconds, "accuracy": scores["accuracy"].mean()})
+    report(rows)
+
+
 def _candidates(graph: gcl.TextGraph) -> float:
     x = gcl.encode_text(graph, "shallow")
     searches = neighbours.least_similar_neighbours, neighbours.most_similar_strangers
@@ -141,10 +159,6 @@ def _candidates(graph: gcl.TextGraph) -> float:
 def _tree(graph: gcl.TextGraph) -> float:
     rng, depth = np.random.default_rng(0), tree_depth(graph.num_nodes, Tuning.leaf_size)
     return timed(lambda: balanced_tree(pifa(graph, rng, 2), depth, rng))[0]
-
-
-def _recipe(graph: gcl.TextGraph) -> float:
-    return timed(lambda: fit_space(graph, torch.randn(graph.num_nodes, 384)))[0]
 
 
 def _supervised(graph: gcl.TextGraph, method: str) -> float:
@@ -158,7 +172,7 @@ def scale(small: int = 17_000, large: int = 170_000, parts: list[str] | None = N
     graphs, rows = [generated(small), generated(large)], []
     work = {method: (_epoch, method, False, 2) for method in METHODS}
     work |= {method: (_supervised, method) for method in SUPERVISED}
-    work |= {"candidates": (_candidates,), "tree": (_tree,), "embed": (_recipe,)}
+    work |= {"candidates": (_candidates,), "tree": (_tree,)}
     _, idle = isolated(_epoch, generated(100), "gbt", False, 1)
     for name in parts or work:
         function, *rest = work[name]
