@@ -17,8 +17,6 @@ from torch_geometric.utils import dropout_edge, mask_feature
 
 from llm4gcl_core.methods.train import schedule
 
-MAX_PAIRS = 65_536  # of S2GAE's hidden edges, to bound its decoder's memory
-
 
 class Encoder(nn.Module):
     def __init__(
@@ -125,7 +123,7 @@ class Stock(nn.Module):
         pairs = edges[:, edges[0] < edges[1]]
         keep = torch.rand(pairs.shape[1], device=x.device) >= self.recipe.edge_drop
         layers = self.encoder(x, torch.cat([pairs[:, keep], pairs[:, keep].flip(0)], dim=1))
-        hidden = pairs[:, ~keep][:, torch.randperm(int((~keep).sum()))[:MAX_PAIRS]]
+        hidden = pairs[:, ~keep][:, : self.recipe.max_pairs]
         random = torch.randint_like(hidden, len(x))
         return F.softplus(-logits(hidden)).mean() + F.softplus(logits(random)).mean()
 

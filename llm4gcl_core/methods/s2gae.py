@@ -17,7 +17,7 @@ from llm4gcl_core.methods.views import View
 class S2GAERecipe(Recipe):
     decoder_width: int = 256
     dropout: float = 0.5
-    max_pairs: int = 16_384  # masked edges scored in an epoch; the decoder is most of its time
+    max_pairs: int = 65_536  # masked edges scored in an epoch, which bounds the decoder's memory
 
     def __post_init__(self) -> None:
         super().__post_init__()
