@@ -40,16 +40,18 @@ def attention(
     key: Tensor,
     value: Tensor,
     attn_mask: Tensor | None = None,
-    *more: Any,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
     scale: float | None = None,
-    **options: Any,
+    enable_gqa: bool = False,
 ) -> Tensor:
     """Without AMX, the fused kernel is slow in bfloat16, and most so backward."""
     is_slow = query.is_cpu and _precision(query) == torch.bfloat16
-    is_plain = not any([*more, *options.values()]) and key.shape[-2] <= PLAIN_UP_TO
+    is_plain = not (dropout_p or is_causal or enable_gqa) and key.shape[-2] <= PLAIN_UP_TO
     if not (is_slow and is_plain) or torch.cpu._is_amx_tile_supported():
         return F.scaled_dot_product_attention(
-            query, key, value, attn_mask, *more, scale=scale, **options
+            query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
         )
     scores = (query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.mT
     if attn_mask is not None:

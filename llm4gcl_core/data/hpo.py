@@ -49,7 +49,8 @@ def lineage(term: str) -> frozenset[str]:
 @cache
 def annotations() -> pd.DataFrame:
     """Which disease (`database_id`, `disease_name`) has which abnormality (`hpo_id`)."""
-    rows = pd.read_csv(_file("phenotype.hpoa"), sep="\t", skiprows=4, dtype=str, engine="c")
+    used = ["database_id", "disease_name", "qualifier", "hpo_id"]
+    rows = pd.read_csv(_file("phenotype.hpoa"), sep="\t", skiprows=4, dtype=str, usecols=used)
     abnormal = [term for term in terms() if PHENOTYPIC_ABNORMALITY in lineage(term)]
     rows = rows[(rows["qualifier"] != "NOT") & rows["hpo_id"].isin(abnormal)]
     return rows[["database_id", "disease_name", "hpo_id"]].drop_duplicates()
@@ -84,10 +85,13 @@ def symptoms() -> TextGraph:
     # Ranks as the cosine does within a row, and keeps exact ties exact, to be broken by id.
     closeness = shared**2 / shared.diagonal()
     np.fill_diagonal(closeness, -1)
-    nearest = np.argsort(-closeness, axis=1, kind="stable")[:, :NEIGHBOURS]
-    pairs = np.stack([np.repeat(np.arange(len(nodes)), NEIGHBOURS), nearest.ravel()])
+    everyone, pairs = np.arange(len(nodes)), []
+    for _ in range(NEIGHBOURS):
+        nearest = closeness.argmax(1)
+        closeness[everyone, nearest] = -1
+        pairs.append([everyone, nearest])
     return replace(
-        graph_from_tables(nodes, None, ReadOptions()).with_edges(pairs),
+        graph_from_tables(nodes, None, ReadOptions()).with_edges(np.hstack(pairs)),
         node_kind="symptom",
         edge_meaning="they often occur in the same diseases",
         notes={},

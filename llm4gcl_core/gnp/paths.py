@@ -23,6 +23,7 @@ from llm4gcl_core.gnp.retrieval import (
 
 MAX_BRIDGES = 12
 Roles = dict[int, int]  # for each entity
+Kind = tuple[int, int, str] | None  # of an edge: see `_direct_edges`
 
 
 def joining_paths(retriever: Retriever, questions: Sequence[Question]) -> Iterator[list[Subgraph]]:
@@ -74,16 +75,18 @@ def _across_sides(retriever: Retriever, roles: Roles, meaning: np.ndarray) -> Su
 def _with_options_reached(retriever: Retriever, graphs: list[Subgraph]) -> list[Subgraph]:
     """Count the options that one entity of the question reaches by one relation and direction."""
     kinds = [_direct_edges(retriever, graph) for graph in graphs]
-    options_with = Counter(kind for of_option in kinds for kind in set(of_option) if kind)
+    options_with: Counter[Kind] = Counter(
+        kind for of_option in kinds for kind in set(of_option) if kind
+    )
     return [
         replace(graph, options_reached=np.array([options_with[k] for k in of_option], np.int8))
         for graph, of_option in zip(graphs, kinds, strict=True)
     ]
 
 
-def _direct_edges(retriever: Retriever, graph: Subgraph) -> list[tuple[int, int, str] | None]:
+def _direct_edges(retriever: Retriever, graph: Subgraph) -> list[Kind]:
     """Each edge's entity in the question, its relation, and its direction. None at a bridge."""
-    kinds: list[tuple[int, int, str] | None] = []
+    kinds: list[Kind] = []
     triples, ends = retriever.graph.triples[graph.triples], graph.roles[graph.edges].T
     for (head, relation, tail), roles in zip(triples.tolist(), ends.tolist(), strict=True):
         if not all(roles):

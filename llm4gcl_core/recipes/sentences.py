@@ -8,6 +8,7 @@ sample of them and each word of the vocabulary, and a ridge regression on TF-IDF
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import scipy.sparse as sp
@@ -37,7 +38,7 @@ class Budget:
         """The texts' vectors, and the stand-in if there had to be one."""
         encode, stand_in = partial(text_features, self.model), None
         # Sorted, so that the sample does not depend on the order of the rows.
-        long = sorted({texts[row] for row in np.flatnonzero(_is_long(tfidf))})
+        long = sorted(set(compress(texts, _is_long(tfidf))))
         if self.max_texts is not None and len(long) > self.max_texts:
             size = min(LARGEST_SAMPLE, max(1, int(SAMPLED * self.max_texts)))
             stand_in = fit_stand_in(encode, [long[row] for row in evenly(len(long), size)], words)
@@ -51,8 +52,8 @@ def sentences(
     if stand_in is None:
         return F.normalize(encode(list(texts)))
     x = torch.from_numpy(tfidf @ stand_in[:-1].numpy()).add_(stand_in[-1])
-    short = np.flatnonzero(~_is_long(tfidf))
-    x[short] = F.normalize(encode([texts[row] for row in short]))
+    is_short = ~_is_long(tfidf)
+    x[is_short] = F.normalize(encode(list(compress(texts, is_short))))
     return x
 
 
