@@ -36,6 +36,8 @@ CATALOGUE = {
     "history": Entry(partial(amazon, "History", "history book"), 41551, 12),
     "photo": Entry(partial(amazon, "Photo", "camera product review"), 48362, 12),
 }
+# The data sets whose scores decided the default settings; the last two hold questions.
+TUNED_ON = ("symptoms", "cora", "citeseer", "facebook", "hpo", "csqa")
 
 
 def from_catalogue(name: str) -> TextGraph:

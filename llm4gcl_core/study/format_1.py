@@ -23,6 +23,13 @@ from llm4gcl_core.study.tables import pivoted, spread_note
 ACCURACY = heading("accuracy")
 NOT_CONTROLS = "method not in ['alone', 'smoothed', 'untrained']"
 
+# Format 1 did not say what a claim is for. These are the beginnings of its notebooks' claims.
+OF_PAPERS = (
+    r"\d+\. (?!So does)|LLM-edited|The LLM's view|The best backbone|GraphMAE|S2GAE|TACL has"
+    r"|GIANT has|GNP beats|LoRA"
+)
+HEADLINES = r"Control: (contrastive|TACL beats)|6\. TACL|embed beats|classify at|GNP beats prompt"
+
 
 def migrate(
     folder: Path, entries: list[dict[str, Any]]
@@ -34,7 +41,7 @@ def migrate(
         name, title = fields.pop("name"), fields.pop("title")
         rows = _read(folder / f"{name}.csv", entry["text"])
         if entry["kind"] == "Verdicts":
-            judged = rows.reindex(columns=verdicts.COLUMNS)
+            judged = _with_roles(rows.reindex(columns=verdicts.COLUMNS))
             exhibits.append(verdicts.exhibit(judged))
             continue
         if entry["kind"] in ("Curves", "Bars", "Frontier"):
@@ -47,6 +54,11 @@ def migrate(
             plt.close(drawn.figure)
     flat = folder.with_name(f"{folder.name}.csv")
     return {"trial": _read(flat, ["dataset"])} if flat.exists() else {}, judged, exhibits
+
+
+def _with_roles(judged: pd.DataFrame) -> pd.DataFrame:
+    claims = judged["claim"].str
+    return judged.assign(paper=claims.match(OF_PAPERS), headline=claims.match(HEADLINES))
 
 
 def _read(path: Path, text: list[str]) -> pd.DataFrame:

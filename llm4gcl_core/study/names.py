@@ -14,6 +14,8 @@ NAMES = {
     "alone": "Features alone", "smoothed": "Smoothed features", "untrained": "Untrained GNN",
     "shallow": "Shallow", "fix": "FIX (pooled)", "fix_cls": "FIX (first token)", "mlm": "MLM",
     "tacl": "TACL", "giant": "GIANT", "sas": "SAS", "idr": "IDR", "sar": "SAR", "gsa": "GSA",
+    "plain_mlm": "MLM (plain model)", "plain_tacl": "TACL (plain model)",
+    "plain_giant": "GIANT (plain model)", "llm_probed": "LLM's answer, with labels",
     "mixture": "Mixture", "llm_only": "LLM only", "classify": "classify",
     "hard_prompt_1": "Hard prompt 1", "hard_prompt_2": "Hard prompt 2",
     "hard_prompt_3": "Hard prompt 3", "flatten_relevance": "KG flattening, relevance",
@@ -33,7 +35,8 @@ HEADINGS = {
     "dataset": "Data set", "shots": "Shots", "accuracy": "Accuracy (%)", "llm": "LLM",
     "seconds": "Compute time (s)", "requests": "LLM calls", "cost": "Cost (US$)",
     "labels_per_class": "Labels per class", "macro_f1": "Macro-F1 (%)",
-    "gnn_layers": "GNN layers", "nmi": "k-means NMI", "neighbour_accuracy": "1-NN accuracy (%)",
+    "gnn_layers": "GNN layers", "words": "Words in a typical text",
+    "nmi": "k-means NMI", "neighbour_accuracy": "1-NN accuracy (%)",
 }  # fmt: skip
 
 # Okabe and Ito's palette and Tol's muted one, both safe for colour-blind readers.
@@ -46,6 +49,7 @@ COLOURS = {
         zip(("bgrl", "gbt", "graphcl", "gcn", "gat", "graphmae", "s2gae"), PALETTE, strict=False)
     ),
     **dict(zip(("tacl", "giant", "mlm", "fix", "fix_cls"), PALETTE[5:], strict=False)),
+    **{"plain_tacl": PALETTE[0], "plain_giant": PALETTE[2], "plain_mlm": PALETTE[4]},
     **{"alone": "#BBBBBB", "smoothed": "#000000", "untrained": "#777777", "shallow": "#777777"},
     **{"embed": "#882255", "classify": "#882255", "llm_only": "#777777", "gnp": PALETTE[0]},
 }

@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import jinja2
-
 from llm4gcl_core.errors import InputError
 from llm4gcl_core.files import atomic, write_text
 from llm4gcl_core.study import results, verdicts
+from llm4gcl_core.study.page import report_page
 
-PAGE = Path(__file__).with_name("report.html.jinja")
 PUBLISHED = (".png", ".pdf", ".md", ".tex")
 
 
@@ -52,17 +50,7 @@ def _remove_figures(out: Path, notebook: str) -> None:
 
 
 def write_report(out: Path, notebooks: Sequence[results.Saved]) -> None:
-    sections = [
-        {
-            "name": notebook.name,
-            **notebook.record,
-            "claims": verdicts.as_text(notebook.verdicts).to_numpy().tolist(),
-            "exhibits": [e._repr_html_() for e in notebook.exhibits if e.name != verdicts.NAME],
-        }
-        for notebook in notebooks
-    ]
-    page = jinja2.Template(PAGE.read_text(encoding="utf-8"), autoescape=True, trim_blocks=True)
-    write_text(out / "report.html", page.render(sections=sections))
+    write_text(out / "report.html", report_page(notebooks))
     scoreboard = [
         f"### {notebook.record['title']}\n\n{verdicts.scoreboard(notebook.verdicts)}\n"
         for notebook in notebooks

@@ -89,6 +89,15 @@ class Run:
 
         return self.load(loader, self.settings.dataset)
 
+    def repeats(self) -> list[dict[str, Any]]:
+        """Cases for a sweep: each loaded data set, with each of its seeds."""
+        usual, own = self.settings.seeds, self.settings.seeds_by_dataset
+        return [
+            {"dataset": name, "seed": seed}
+            for name, source in self.sources.items()
+            for seed in range(own.get(source, usual))
+        ]
+
     def sweep(self, trial: Trial, cases: Cases = ({},), /, **grid: Any) -> pd.DataFrame:
         """`study.sweep`, where the parameters `jobs` and `scheduler` say. Its rows are saved."""
         return self._sweep(trial, cases, grid, self.settings.jobs, self.settings.scheduler)
@@ -141,12 +150,32 @@ class Run:
         self._cells.keep(thing, exhibit)
         display(exhibit)
 
-    def claim(self, text: str, difference: Scores, above: float = 0, overall: bool = False) -> None:
-        """The claim holds if `difference` is above `above`: per data set, or `overall`."""
+    def claim(
+        self,
+        text: str,
+        difference: Scores,
+        above: float = 0,
+        overall: bool = False,
+        *,
+        paper: bool = False,
+        evidence: str | None = None,
+        headline: bool = False,
+        advice: str | None = None,
+    ) -> None:
+        """The claim holds if `difference` is above `above`: per data set, or `overall`.
+
+        Args:
+            paper: it is one of the papers' own, and counts in the report's tally.
+            evidence: the name of the table or plot that it links to. Default: the first.
+            headline: the report opens with it.
+            advice: what the report says to use, if the claim holds.
+        """
         self._require_current(*difference.runs)
         swept = (name for rows in self._cells.sweeps().values() for name in rows.get("dataset", []))
         datasets = [OVERALL] if overall else list(dict.fromkeys([*swept, *difference.by_dataset]))
-        self._cells.current.claims += [verdict_row(text, d, difference, above) for d in datasets]
+        role = {"paper": paper, "evidence": evidence, "headline": headline, "advice": advice}
+        rows = (verdict_row(text, name, difference, above) | role for name in datasets)
+        self._cells.current.claims += rows
 
     def finish(self) -> None:
         """Show the verdicts, and write the results, figures and report. Later cells add to them."""

@@ -62,6 +62,7 @@ class Settings(BaseModel):
     scheduler: str | None = None
 
     seeds: PositiveInt
+    seeds_by_dataset: Annotated[dict[str, PositiveInt], BeforeValidator(_parsed)] = {}
     splits: PositiveInt
     shots: Many[PositiveInt] = [1, 3, 5, 10, 15, 20, 50]
     methods: Many[str | type] = ["graphcl", "bgrl", "gbt"]
@@ -72,6 +73,8 @@ class Settings(BaseModel):
     features: Many[str] = ["shallow", "fix", "mlm", "tacl", "giant"]
     model: str
     plain_model: str
+    plain_steps: NonNegativeInt = 0
+    plain_steps_by_dataset: Annotated[dict[str, NonNegativeInt], BeforeValidator(_parsed)] = {}
     backbones: Many[str]
     backbones_by_dataset: Annotated[dict[str, list[str]], BeforeValidator(_parsed)] = {}
     text_epochs: PositiveInt | None = None
@@ -117,8 +120,8 @@ def resolve(
         k: in_cell[k] for k in fields & in_cell if getattr(as_in_cell, k) != getattr(quick, k)
     }
     chosen = edited | {"profile": in_cell.get("profile")} | dict(given)
-    for name in ("llm", "backbones"):
-        if chosen.get(name):
+    for name in ("llm", "backbones", "seeds", "plain_steps"):
+        if chosen.get(name) not in (None, "", []):
             chosen.setdefault(f"{name}_by_dataset", {})
     profile = _settings(notebook, {"profile": chosen["profile"]})
     if _is_local(profile.llm) and not _is_local(chosen.get("llm") or profile.llm):

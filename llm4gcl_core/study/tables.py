@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from llm4gcl_core.data.catalogue import TUNED_ON
 from llm4gcl_core.study.claims import Columns, listed, require_one_each
 from llm4gcl_core.study.names import distinctly, heading
 
@@ -26,7 +27,10 @@ def table(
     if rows.empty:
         return pd.DataFrame()
     require_one_each(rows, [*listed(index), *listed(columns)])
-    return pivoted(rows, listed(index), listed(columns), values, places)
+    result = pivoted(rows, listed(index), listed(columns), values, places)
+    if tuned_on := [name for name in TUNED_ON if name in set(rows.get("dataset", []))]:
+        result.attrs["note"] += f" The defaults were tuned on {', '.join(tuned_on)}."
+    return result
 
 
 def pivoted(

@@ -11,7 +11,8 @@ from llm4gcl_core.study.exhibits import Exhibit, markdown, table_files
 
 NAME = "verdicts"
 CAPTION = "Verdicts. Paired differences in points, with 95% bootstrap intervals."
-COLUMNS = ["claim", "dataset", "verdict", "difference", "low", "high", "compared", "models"]
+JUDGED = ["claim", "dataset", "verdict", "difference", "low", "high", "compared", "models"]
+COLUMNS = [*JUDGED, "paper", "evidence", "headline", "advice"]  # the last four as in `Run.claim`
 
 
 def as_text(verdicts: pd.DataFrame) -> pd.DataFrame:
@@ -22,7 +23,13 @@ def as_text(verdicts: pd.DataFrame) -> pd.DataFrame:
         for row in verdicts.itertuples()
     ]
     gaps = [gap.replace("+nan to +nan", "too few repeats") for gap in gaps]
-    text = verdicts.assign(difference=gaps).drop(columns=["low", "high"]).astype(object).fillna("–")
+    text = (
+        verdicts[JUDGED]
+        .assign(difference=gaps)
+        .drop(columns=["low", "high"])
+        .astype(object)
+        .fillna("–")
+    )
     return text.set_axis(
         ["Claim", "Data set", "Verdict", "Difference", "Compared", "Models"], axis=1
     )
@@ -46,9 +53,13 @@ def scoreboard(verdicts: pd.DataFrame) -> str:
         cell = f"{stress}{verdict}{stress}<br>{gap}".removesuffix("<br>–")
         grid.setdefault(claim, {"Claim": markdown(claim)})[markdown(name)] = cell
     table = tabulate(list(grid.values()), "keys", "github", disable_numparse=True)
+    return "\n\n".join([re.sub(" +", " ", table), markdown(models(verdicts))]).strip()
+
+
+def models(verdicts: pd.DataFrame) -> str:
+    """Which models each data set's verdicts rest on."""
     users: dict[str, list[str]] = {}
     for name, lists in verdicts.dropna(subset="models").groupby("dataset", sort=False)["models"]:
         used = dict.fromkeys(model for models in lists for model in models.split(", "))
         users.setdefault(", ".join(used), []).append(name)
-    notes = [f"Models for {', '.join(names)}: {used}." for used, names in users.items()]
-    return "\n\n".join([re.sub(" +", " ", table), markdown(" ".join(notes))]).strip()
+    return " ".join(f"Models for {', '.join(names)}: {used}." for used, names in users.items())
