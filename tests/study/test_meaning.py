@@ -58,7 +58,7 @@ def test_01(verdicts, planted, verdict, monkeypatch):
     found = verdicts("01")
     assert found["1. Some contrastive method beats GCN and GAT"] == verdict
     assert found["Control: contrastive training beats no training"] == verdict
-    assert found["2. Some contrastive method loses to the better of them"] != verdict
+    assert found["2. GCN or GAT beats some contrastive method"] != verdict
 
 
 @pytest.fixture
@@ -73,13 +73,13 @@ def tacl_is_favoured(planted, monkeypatch):
 @pytest.mark.parametrize(
     ("number", "claim"),
     [
-        ("02", "6. {} beats shallow features"),
+        ("02", "6. After {}, that model beats shallow features"),
         ("05", "GraphMAE gains from {} over shallow features"),
         ("06", "{} has more distinct classes (silhouette × 100) than shallow features"),
     ],
 )
 def test_02_05_and_06(verdicts, tacl_is_favoured, verdict, number, claim):
-    found = verdicts(number, features=["shallow", "tacl", "giant"], tsne_points=10)
+    found = verdicts(number, features=["shallow", "tacl", "giant"], tsne_points=10, plain_steps=1)
     assert found[claim.format("TACL")] == verdict
     assert found[claim.format("GIANT")] == "inconclusive"
 
@@ -95,9 +95,39 @@ def test_03(verdicts, planted, verdict, monkeypatch, server):
         pretrain=pretrain,
     )
     found = verdicts("03", llm="m", base_url=server.url, prompts=["idr"], llm_options={})
-    assert found["7. ChatGAug beats the best baseline"] == verdict
+    assert found["7. Training on an LLM's view (ChatGAug) beats the best baseline"] == verdict
     assert found["8. Text and structure beat text alone"] == verdict
     assert found["8. Text and structure beat structure alone"] == verdict
+
+
+def test_02_judges_the_papers_claims_on_the_papers_arm(verdicts, planted, verdict, monkeypatch):
+    def encode_text(graph, features, model, seed, hops=2, **_):
+        if features == "tacl":
+            tuned.add((model, hops, seed))
+        return planted(graph, (features, model) == ("tacl", "plain"))
+
+    tuned = set()
+    patch(monkeypatch, encode_text=encode_text, pretrain=lambda graph, x, *_, **__: x)
+    found = verdicts("02", model="ours", plain_model="plain", plain_steps=1, seeds=2)
+    assert found["6. After TACL, that model beats shallow features"] == verdict
+    assert found["Fine-tuning by TACL improves the sentence encoder"] == "inconclusive"
+    assert tuned == {("ours", 2, 0), ("ours", 2, 1), ("plain", 1, 0), ("plain", 1, 1)}
+
+
+def test_03_does_not_credit_training_with_a_better_graph(
+    verdicts, planted, verdict, monkeypatch, server
+):
+    def pretrain(graph, x, method, second_view=None, embed_view=1, **_):
+        embedded = second_view[0] if embed_view == 2 else graph
+        return planted(graph, "llm" in embedded.notes)
+
+    patch(monkeypatch, encode_text=lambda *_, **__: None, pretrain=pretrain)
+    found = verdicts("03", llm="m", base_url=server.url, prompts=["idr"], llm_options={})
+    assert found["A trained GNN embeds the LLM's graph better than the original"] == verdict
+    assert found["Smoothing over the LLM's graph beats smoothing over the original"] == verdict
+    assert (
+        found["7. Training on an LLM's view (ChatGAug) beats the best baseline"] == "inconclusive"
+    )
 
 
 def test_04(verdicts, verdict, monkeypatch):
@@ -136,7 +166,7 @@ def test_08(verdicts, planted, verdict, monkeypatch, server):
         pretrain=lambda graph, *_, **__: planted(graph, False),
     )
     found = verdicts("08", llm="m", base_url=server.url, budgets=[0])
-    assert found["embed beats the paper's best pipeline"] == verdict
+    assert found["embed beats fine-tuning followed by contrastive training"] == verdict
     assert found["Control: embed beats plain smoothing"] == verdict
 
 

@@ -52,7 +52,7 @@ def test_the_whole_study_on_a_users_graph(
         f"plain_model = {json.dumps(tiny_bert)}\n"
         "shots = [1, 5]\nsupervised_epochs = 5\ncandidates = 2\n"
         "methods = ['gbt', 'bgrl']\n"
-        "backbones = []\nbudgets = [0, 0.05, 0.2]"
+        "plain_steps = 1\nbackbones = []\nbudgets = [0, 0.05, 0.2]"
     )
     printed = run(
         *range(10), "--profile", tmp_path / "tiny.toml", "--llm", "gpt-4o-mini",
@@ -68,8 +68,8 @@ def test_the_whole_study_on_a_users_graph(
     assert len(tables) == 8
     assert all({"dataset", "method", "accuracy", "settings"} <= set(table) for table in tables)
     assert {"llm_only", "gnp", "gnp_shuffled"} <= set(tables[6]["method"])
-    # 3 objectives, RoBERTa, notebook 00's TACL, and 3 objectives on each of 2 splits of the edges
-    assert len(list(tmp_path.glob("cache/stages/fine_tuning/*[!k]"))) == 11
+    # 3 objectives in each arm, RoBERTa, notebook 00's TACL, and 3 on each of 2 splits of edges
+    assert len(list(tmp_path.glob("cache/stages/fine_tuning/*[!k]"))) == 14
     assert len(server.answered) == len(set(server.answered))
 
     verdicts = pd.concat(map(pd.read_csv, out.glob("results/*/verdicts.csv")))
@@ -127,6 +127,7 @@ def test_the_paper_profile_on_files_in_the_real_layouts(
         "--profile", "paper", "--llm", "m", "--base-url", server.url,
         plain_model=deberta, backbones=deberta, readers=tiny_t5, methods="gbt", shots=2,
         supervised_epochs=2, prompts="idr", budgets=0.1, tsne_points=20, variants="gnp",
+        plain_steps=1,
         questions="arc,riddlesense,bioasq", gnp_options={"width": 16}, **tiny | {"splits": 1},
     )  # fmt: skip
     for path in Path(tiny["out"]).glob("results/0[1-68]*.csv"):
@@ -195,5 +196,5 @@ def test_the_wheel_carries_notebooks_prompts_and_profiles(tmp_path):
     suffixes = [
         Path(name).suffix for name in zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
     ]
-    assert [suffixes.count(suffix) for suffix in (".ipynb", ".toml", ".jinja")] == [10, 3, 1]
+    assert [suffixes.count(suffix) for suffix in (".ipynb", ".toml", ".jinja")] == [10, 4, 1]
     assert suffixes.count(".txt") >= 6
