@@ -62,7 +62,7 @@ class Features:
     stand_in: Tensor | None  # for the text encoder, on long texts: see `sentences`
 
     def __call__(self, texts: Sequence[str], x: Tensor, tfidf: sp.csr_array) -> Tensor:
-        """Rows of length 1, and zeros where there is no text. `x` is from `sentences`.
+        """Rows of length 1, and zeros where there is no text. `x` is as `sentences` gives it.
 
         The topics keep their length, so they count for as much of a text as they explain.
         """

@@ -42,12 +42,12 @@ def test_the_stand_in_is_a_ridge_regression(wordy, tiny_bert):
     texts, encode = wordy.texts[3:], TransformerEncoder(tiny_bert)
     words = Words.fit(texts)
     tfidf = words.tfidf(texts)
-    means = tfidf @ F.normalize(encode(words.vocabulary)).numpy()
+    of_words, of_sample = (F.normalize(encode(part)) for part in (words.vocabulary, texts[:40]))
+    means, wanted = tfidf @ of_words.numpy(), of_sample.numpy()
     means -= means[:40].mean(0)
     inputs = np.hstack([tfidf.toarray(), means / np.linalg.norm(means[:40], axis=1).mean()])
-    wanted = F.normalize(encode(texts[:40])).numpy()
     ridge = Ridge(fit_intercept=False).fit(inputs[:40], wanted - wanted.mean(0))
-    ours = sentences(encode, texts, tfidf, fit_stand_in(encode, texts[:40], words))
+    ours = sentences(encode, texts, tfidf, fit_stand_in(tfidf[:40], of_sample, of_words))
     np.testing.assert_allclose(ours, ridge.predict(inputs) + wanted.mean(0), atol=1e-4)
 
 
