@@ -10,6 +10,7 @@ from sklearn.cluster import MiniBatchKMeans
 from torch import Tensor
 
 from llm4gcl_core.data import TextGraph
+from llm4gcl_core.progress import progress
 
 EXACT_UP_TO = 20_000  # nodes; a larger graph searches only the clusters nearest to each node
 CLUSTER_SIZE, SEARCHED, BLOCK = 500, 8000, 1024
@@ -33,7 +34,7 @@ def most_similar_strangers(
     everyone = torch.arange(graph.num_nodes)
     searches = [(everyone, everyone)] if graph.num_nodes <= exact_up_to else _local_searches(x)
     found: list[list[int]] = [[] for _ in range(graph.num_nodes)]
-    for nodes, pool in searches:
+    for nodes, pool in progress(searches, "finding similar nodes, cluster by cluster"):
         if not len(nodes):
             continue
         targets = x.index_select(0, pool).T

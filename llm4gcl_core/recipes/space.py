@@ -89,7 +89,7 @@ def require_feasible(graph: TextGraph, width: int) -> None:
     """Refuse before the texts are embedded, which can take hours."""
     require_text(graph)
     runtime.require_memory(
-        1e9 + 32 * graph.num_nodes * (width + TOPICS) + 200 * graph.num_edges,
+        1e9 + 20 * graph.num_nodes * (width + TOPICS) + 200 * graph.num_edges,
         f"Embedding {graph.num_nodes:,} nodes",
         "Use a model with narrower vectors, or a part of the graph.",
     )
