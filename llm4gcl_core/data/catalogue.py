@@ -40,6 +40,11 @@ CATALOGUE = {
 TUNED_ON = ("symptoms", "cora", "citeseer", "facebook", "hpo", "csqa")
 
 
+def was_tuned_on(name: str) -> bool:
+    """A sample counts too: its name is the data set's, and its size in brackets."""
+    return str(name).partition(" (")[0] in TUNED_ON
+
+
 def from_catalogue(name: str) -> TextGraph:
     entry = CATALOGUE[name]
     problem = f"The files of {name!r} in {data_dir() / name} are not as published"

@@ -21,7 +21,7 @@ ASCII_SIGNS = {code: " " for code in range(128) if not WORD.match(chr(code))}
 
 def words(text: str) -> list[str]:
     """Words in any script. Where there are no spaces, pairs of characters stand for words."""
-    if text.isascii():  # the same words, four times as fast
+    if text.isascii():  # the same words, found faster
         spaced = text.lower().translate(ASCII_SIGNS)
         return [word for word in spaced.split() if word not in ENGLISH_STOP_WORDS]
     found = []

@@ -1,5 +1,6 @@
 """A fresh Jupyter kernel for each notebook of a run, without importing the libraries each time."""
 
+import asyncio
 import multiprocessing
 import os
 import sys
@@ -32,6 +33,11 @@ class OwnKernel(AsyncKernelManager):
         # CUDA and macOS's frameworks do not survive a fork, and Windows has none.
         if sys.platform == "linux" and runtime.device().type == "cpu":
             self.provisioner = Forking(kernel_spec=self.kernel_spec, parent=self)
+
+    async def _async_interrupt_kernel(self) -> None:
+        """A shutdown begins with this. A kernel that is still replying would log it as an error."""
+        await asyncio.sleep(0.1)
+        await super()._async_interrupt_kernel()
 
 
 class Forking(LocalProvisioner):

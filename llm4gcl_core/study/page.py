@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from llm4gcl_core.data.catalogue import TUNED_ON
+from llm4gcl_core.data.catalogue import was_tuned_on
 from llm4gcl_core.study import findings, verdicts
 from llm4gcl_core.study.results import Saved
 
@@ -29,7 +29,7 @@ def report_page(notebooks: Sequence[Saved]) -> str:
         tally=findings.tally(judged),
         advice=findings.advice(judged),
         profiles=dict.fromkeys(part["made"]["settings"].get("profile") for part in sections),
-        tuned_on=TUNED_ON,
+        was_tuned_on=was_tuned_on,
         terms=_terms_used(notebooks),
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from llm4gcl_core.data.catalogue import TUNED_ON
+from llm4gcl_core.data.catalogue import was_tuned_on
 from llm4gcl_core.study.claims import Columns, listed, require_one_each
 from llm4gcl_core.study.names import distinctly, heading
 
@@ -28,7 +28,7 @@ def table(
         return pd.DataFrame()
     require_one_each(rows, [*listed(index), *listed(columns)])
     result = pivoted(rows, listed(index), listed(columns), values, places)
-    if tuned_on := [name for name in TUNED_ON if name in set(rows.get("dataset", []))]:
+    if tuned_on := list(filter(was_tuned_on, dict.fromkeys(rows.get("dataset", [])))):
         result.attrs["note"] += f" The defaults were tuned on {', '.join(tuned_on)}."
     return result
 
