@@ -40,10 +40,10 @@ def _section(notebook: Saved) -> dict[str, Any]:
         for exhibit in notebook.exhibits
         if exhibit.name != verdicts.NAME
     }
-    claims = []
+    claims, text = [], verdicts.as_text(notebook.verdicts)
     for number, (claim, rows) in enumerate(notebook.verdicts.groupby("claim", sort=False), 1):
         evidence = f"{notebook.name}-{rows['evidence'].iloc[0]}"
-        cells = verdicts.as_text(rows).set_index("Data set").to_dict("index")
+        cells = text.loc[rows.index].set_index("Data set").to_dict("index")
         claims.append(
             {
                 "claim": claim,
